@@ -1,0 +1,13 @@
+module github.com/graceinit/graceinit
+
+go 1.26.0
+
+require (
+	github.com/rs/zerolog v1.35.1
+	golang.org/x/sys v0.50.0
+)
+
+require (
+	github.com/mattn/go-colorable v0.1.14 // indirect
+	github.com/mattn/go-isatty v0.0.20 // indirect
+)
