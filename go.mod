@@ -3,7 +3,7 @@ module github.com/graceinit/graceinit
 go 1.26.0
 
 require (
-	github.com/rs/zerolog v1.35.1
+	github.com/rs/zerolog v1.34.0
 	golang.org/x/sys v0.50.0
 )
 

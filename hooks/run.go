@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -136,12 +135,9 @@ func (r *Runner) runCommand(ctx context.Context, hook Hook, environment []string
 }
 
 func (r *Runner) start(hook Hook, environment []string) (*reaper.Child, error) {
-	path := hook.Command[0]
-	if !strings.Contains(path, "/") {
-		var err error
-		if path, err = exec.LookPath(path); err != nil {
-			return nil, errors.New("no such program in PATH")
-		}
+	path, err := reaper.LookPath(hook.Command[0])
+	if err != nil {
+		return nil, err
 	}
 	// Output goes to stderr, as stdout is the app's alone.
 	attributes := &syscall.ProcAttr{Env: environment, Files: []uintptr{^uintptr(0), 2, 2}, Sys: &syscall.SysProcAttr{Setsid: true}}

@@ -12,10 +12,11 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/graceinit/graceinit/internal/disposition"
 )
 
-// Reaping orphans in batches costs a fraction of waking for each.
-const orphanPause = 4 * time.Millisecond
+const orphanPause = 20 * time.Millisecond
 
 // Reaper owns all of this process's children.
 type Reaper struct {
@@ -48,10 +49,20 @@ func New(onOrphan func(pid int, status syscall.WaitStatus)) (*Reaper, error) {
 // Run reaps for ever.
 func (r *Reaper) Run() {
 	for {
-		for r.reap() > 0 {
-			time.Sleep(orphanPause)
+		if r.reap() > 0 {
+			r.reapInBatches()
+		} else {
+			<-r.exits
 		}
-		<-r.exits
+	}
+}
+
+// Go's handling of one SIGCHLD costs several times the reaping, so while
+// orphans keep coming the signal is left at its default, which discards it.
+func (r *Reaper) reapInBatches() {
+	defer disposition.Swap(unix.SIGCHLD, disposition.Swap(unix.SIGCHLD, disposition.Default))
+	for more := true; more; more = r.reap() > 0 {
+		time.Sleep(orphanPause)
 	}
 }
 

@@ -47,6 +47,7 @@ type Stop struct {
 	records  map[proc.ID]*record
 	pipes    map[proc.Node]*pipe
 	outcomes map[int]*outcome // by PID
+	inOrder  []*outcome       // as they were signalled
 
 	lastActed    time.Duration // the last round that was not spent freezing
 	firstTrap    int           // the round in which a trap first got its signal

@@ -1,8 +1,6 @@
 package signals
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"syscall"
 
@@ -16,7 +14,6 @@ import (
 
 // outcome is how a signalled workload ended.
 type outcome struct {
-	order      int
 	signal     syscall.Signal
 	foreground bool
 	serves     bool // a server whose output is not the script's result
@@ -32,10 +29,11 @@ func (r *round) countOutcome(p *Process, sig syscall.Signal) {
 		return
 	}
 	r.outcomes[p.PID] = &outcome{
-		order: len(r.outcomes), signal: sig, foreground: p.foreground,
+		signal: sig, foreground: p.foreground,
 		serves:   p.server && p.file(1).Kind != proc.Regular,
 		launcher: isLauncher(p.Name) && len(p.Children) > 0,
 	}
+	r.inOrder = append(r.inOrder, r.outcomes[p.PID])
 }
 
 func (r *round) noteOutcomes() { r.NoteEnded(r.Ended) }
@@ -59,7 +57,7 @@ func (s *Stop) ExitCode(status syscall.WaitStatus) int {
 	}
 
 	var outcomes []*outcome
-	for _, outcome := range slices.SortedFunc(maps.Values(s.outcomes), func(a, b *outcome) int { return cmp.Compare(a.order, b.order) }) {
+	for _, outcome := range s.inOrder {
 		if outcome.known && outcome.status != 0 && !echoes(outcome.status, outcome.signal) {
 			return proc.ExitCode(outcome.status)
 		}

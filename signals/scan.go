@@ -13,9 +13,8 @@ import (
 
 // These bound a scan's work on what the rules hardly look at.
 const (
-	detailedPerWorkload = 32   // processes below a workload that are read in full
-	filesPerProcess     = 4096 // descriptors read
-	manyFiles           = 64   // a longer list is reused between scans
+	detailedPerWorkload = 32 // processes below a workload that are read in full
+	manyFiles           = 64 // a longer list is reused between scans
 )
 
 // scanner takes snapshots.
@@ -117,7 +116,7 @@ func (s *scanner) files(id proc.ID, streams [3]proc.Node) fileList {
 			list.files = append(list.files, file)
 		}
 		count++
-		return count < filesPerProcess
+		return count < proc.FirstFiles
 	})
 	list.hidden = os.IsPermission(err)
 	if count > manyFiles {

@@ -3,9 +3,7 @@ package signals
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"syscall"
 	"time"
 
@@ -91,6 +89,8 @@ func (s *stopper) run() syscall.WaitStatus {
 		began := time.Now()
 		if s.round() {
 			pause = shortestPause
+		} else {
+			pause = max(pause, min(time.Since(began), time.Second)) // at most half a core, however large the tree
 		}
 		// One scan can miss a process that forks and exits under it; wait4 cannot,
 		// but it also counts what hooks left behind.
@@ -98,7 +98,6 @@ func (s *stopper) run() syscall.WaitStatus {
 		if status, ended := s.takeReaped(); ended && gone {
 			return status
 		}
-		time.Sleep(min(time.Since(began), time.Second)) // at most half a core, however large the tree
 		select {
 		case <-s.wakeUp:
 			pause = shortestPause
@@ -241,7 +240,7 @@ func (s *stopper) sweep() {
 }
 
 func (s *stopper) letGo() {
-	for _, p := range slices.Collect(maps.Values(s.frozen)) {
+	for _, p := range s.frozen {
 		s.perform(Action{Verb: Thaw, Process: p, Signal: unix.SIGCONT})
 	}
 	for node := range s.held {

@@ -3,11 +3,10 @@ package signals
 import (
 	"os"
 	"os/signal"
-	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/graceinit/graceinit/internal/disposition"
 	"github.com/graceinit/graceinit/internal/proc"
 )
 
@@ -58,14 +57,14 @@ func (i *Inbox) Pending() (pending []os.Signal) {
 // AfterStart catches every signal that is left.
 func (i *Inbox) AfterStart() {
 	// Go installs no handler for these, and outside PID 1 they would be fatal.
-	sigaction(32, &disposition{ignore}, nil)
-	sigaction(34, &disposition{ignore}, nil)
+	disposition.Swap(32, disposition.Ignore)
+	disposition.Swap(34, disposition.Ignore)
 	i.subscribe(^proc.SignalSet(0), false)
 }
 
 func (i *Inbox) subscribe(set proc.SignalSet, keepIgnored bool) {
 	for sig := realTimeMax; sig > 0; sig-- {
-		if !set.Has(sig) || i.subscribed.Has(sig) || !Receivable(sig) || keepIgnored && ignored(sig) {
+		if !set.Has(sig) || i.subscribed.Has(sig) || !Receivable(sig) || keepIgnored && disposition.Ignored(sig) {
 			continue
 		}
 		channel := i.Other
@@ -75,20 +74,4 @@ func (i *Inbox) subscribe(set proc.SignalSet, keepIgnored bool) {
 		signal.Notify(channel, sig)
 		i.subscribed |= proc.SetOf(sig)
 	}
-}
-
-// disposition is the kernel's struct sigaction, whose first word is the handler.
-type disposition [8]uintptr
-
-const ignore = 1 // SIG_IGN
-
-func ignored(sig syscall.Signal) bool {
-	var current disposition
-	sigaction(sig, nil, &current)
-	return current[0] == ignore
-}
-
-func sigaction(sig syscall.Signal, set, get *disposition) {
-	const maskBytes = 8
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(get)), maskBytes, 0, 0)
 }

@@ -3,7 +3,6 @@ package diagnose
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -48,19 +47,17 @@ type Connections struct {
 
 // OpenConnections counts by port. One is old if its age is over oldAfter.
 func OpenConnections(ports []uint16, oldAfter time.Duration) []Connections {
-	byPort := map[uint16]Connections{}
+	byPort := make([]Connections, len(ports))
 	_ = sockdiag.Dump(sockdiag.Established.Only(), func(socket sockdiag.Socket) { // without it, nothing to say
-		if !slices.Contains(ports, socket.Port) {
-			return
+		if i := slices.Index(ports, socket.Port); i >= 0 {
+			c := &byPort[i]
+			c.Port, c.Open, c.Oldest = socket.Port, c.Open+1, max(c.Oldest, socket.SinceReceived)
+			if socket.SinceReceived > oldAfter {
+				c.Old++
+			}
 		}
-		c := byPort[socket.Port]
-		c.Port, c.Open, c.Oldest = socket.Port, c.Open+1, max(c.Oldest, socket.SinceReceived)
-		if socket.SinceReceived > oldAfter {
-			c.Old++
-		}
-		byPort[socket.Port] = c
 	})
-	return slices.SortedFunc(maps.Values(byPort), func(a, b Connections) int { return int(a.Port) - int(b.Port) })
+	return slices.DeleteFunc(byPort, func(c Connections) bool { return c.Open == 0 })
 }
 
 func (c Connections) String() string {

@@ -2,7 +2,6 @@
 package launch
 
 import (
-	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -98,7 +97,7 @@ func BecomeApp() error {
 
 // run finds the command and starts it as execvp would.
 func run(command []string, start func(path string, args []string, script bool) error) error {
-	path, err := find(command[0])
+	path, err := reaper.LookPath(command[0])
 	if err != nil {
 		return explain(command[0], path, err)
 	}
@@ -116,29 +115,4 @@ func run(command []string, start func(path string, args []string, script bool) e
 		return explain(command[0], path, err)
 	}
 	return nil
-}
-
-// find searches PATH. Unlike exec.LookPath it has execvp's default, allows
-// relative entries, and tells "not executable" from "not found".
-func find(name string) (path string, err error) {
-	if strings.Contains(name, "/") {
-		return name, nil
-	}
-	search, set := os.LookupEnv("PATH")
-	if !set {
-		search = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	}
-	err = unix.ENOENT
-	for directory := range strings.SplitSeq(search, ":") {
-		candidate := cmp.Or(directory, ".") + "/" + name
-		var stat unix.Stat_t
-		if unix.Stat(candidate, &stat) != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-			continue
-		}
-		if unix.Access(candidate, unix.X_OK) == nil {
-			return candidate, nil
-		}
-		path, err = cmp.Or(path, candidate), unix.EACCES
-	}
-	return path, err
 }

@@ -2,8 +2,8 @@ package proc
 
 import (
 	"bytes"
+	"cmp"
 	"os"
-	"runtime"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -41,23 +41,24 @@ type File struct {
 // has few; a JVM has hundreds of jars.
 const positionsBelow = 64
 
+// FirstFiles is how many descriptors hold, as a rule, all of a process's pipes and listeners.
+const FirstFiles = 1024
+
 // EachFile visits a process's descriptors in order until visit returns false.
 func EachFile(pid int, visit func(File) bool) error {
 	return asOwner(pid, func() error {
-		fds, err := numberedEntries(path(pid, "fd"))
-		for i, fd := range fds {
+		var refused error
+		first := true
+		err := eachNumbered(path(pid, "fd"), func(fd int) bool {
 			file, err := readFile(pid, fd)
-			if os.IsPermission(err) && i == 0 {
-				return err
+			if first && os.IsPermission(err) { // root may list them and still not look
+				refused = err
+				return false
 			}
-			if err == nil && !visit(file) {
-				break
-			}
-			if i%256 == 255 {
-				runtime.Gosched()
-			}
-		}
-		return err
+			first = false
+			return err != nil || visit(file)
+		})
+		return cmp.Or(err, refused)
 	})
 }
 

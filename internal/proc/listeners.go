@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/graceinit/graceinit/internal/sockdiag"
 )
@@ -68,21 +69,35 @@ func HeldBy(pids []int, all []Listener) []Listener {
 			return found
 		})
 	}
-	for _, pid := range pids {
-		if len(rest) == 0 {
-			break
-		}
+	search := func(pid int, goOn func(File) bool) (cutShort bool) {
 		err := EachFile(pid, func(file File) bool {
 			if file.Kind == Socket {
 				claim(func(listener Listener) bool { return listener.Inode == file.Node.Inode })
 			}
-			return len(rest) > 0
+			cutShort = !goOn(file)
+			return len(rest) > 0 && !cutShort
 		})
 		if os.IsPermission(err) {
 			if status, err := ReadStatus(pid); err == nil {
 				claim(func(listener Listener) bool { return listener.UID == status.UID })
 			}
 		}
+		return cutShort
+	}
+	var crowded []int
+	for _, pid := range pids {
+		if len(rest) > 0 && search(pid, func(file File) bool { return file.FD < FirstFiles }) {
+			crowded = append(crowded, pid)
+		}
+	}
+	// What is left is most likely a sidecar's, which no search would find.
+	deadline := time.Now().Add(lateListenerSearch)
+	for _, pid := range crowded {
+		if len(rest) > 0 {
+			search(pid, func(File) bool { return time.Now().Before(deadline) })
+		}
 	}
 	return held
 }
+
+const lateListenerSearch = 200 * time.Millisecond

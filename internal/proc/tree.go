@@ -1,12 +1,11 @@
 package proc
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
+	"sort"
 	"strconv"
 	"sync"
 
@@ -73,7 +72,10 @@ func Descendants() ([]Stat, error) {
 }
 
 func below(root int, all []Stat) []Stat {
-	slices.SortFunc(all, func(a, b Stat) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.PID, b.PID)) })
+	// Each use of slices.SortFunc would add 25 kB to the binary; sort.Slice is there already.
+	sort.Slice(all, func(i, j int) bool {
+		return all[i].Start < all[j].Start || all[i].Start == all[j].Start && all[i].PID < all[j].PID
+	})
 	children := map[int][]int{}
 	for i, stat := range all {
 		if stat.PID != root {
@@ -92,26 +94,36 @@ func below(root int, all []Stat) []Stat {
 	}
 }
 
-func numberedEntries(directory string) ([]int, error) {
+func numberedEntries(directory string) (numbers []int, err error) {
+	err = eachNumbered(directory, func(n int) bool {
+		numbers = append(numbers, n)
+		return true
+	})
+	return numbers, err
+}
+
+// eachNumbered reads no more of the directory than visit asks for: listing
+// 50,000 descriptors takes the kernel a tenth of a second.
+func eachNumbered(directory string, visit func(int) bool) error {
 	fd, err := unix.Open(directory, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer unix.Close(fd)
-	var (
-		buffer  [4096]byte
-		numbers []int
-	)
+	var buffer [4096]byte
 	for {
 		n, err := unix.ReadDirent(fd, buffer[:])
 		if n <= 0 {
-			return numbers, err
+			return err
 		}
 		_, _, names := unix.ParseDirent(buffer[:n], -1, nil)
 		for _, name := range names {
-			if name[0] <= '9' {
-				numbers = append(numbers, int(number([]byte(name), 10)))
+			if name[0] <= '9' && !visit(int(number([]byte(name), 10))) {
+				return nil
 			}
+		}
+		if len(names) > 64 {
+			runtime.Gosched()
 		}
 	}
 }

@@ -16,7 +16,8 @@ type Result struct {
 }
 
 const (
-	tick = 50 * time.Millisecond
+	tick     = 50 * time.Millisecond
+	lullTick = 5 * time.Millisecond
 	// A dump of 50,000 sockets takes about 100 ms, so dumps rest in proportion.
 	restPerDump = 4
 )
@@ -82,7 +83,11 @@ func watch(ctx context.Context, limits Limits, scope Scope, start time.Time) (Re
 			result.Reason = reason
 			return result, nil
 		}
-		if !sleep(ctx, min(tick, limits.Most-seen.At)) {
+		pause := tick
+		if limits.SeeksLull(result.History, seen.At) {
+			pause = lullTick
+		}
+		if !sleep(ctx, min(pause, limits.Most-seen.At)) {
 			result.Reason, result.Took = Interrupted, time.Since(start)
 			return result, nil
 		}

@@ -1,9 +1,9 @@
 package traffic
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/graceinit/graceinit/internal/sockdiag"
@@ -130,7 +130,7 @@ func (o *observer) beginDump() {
 }
 
 func (o *observer) judgeArrivals() {
-	slices.SortFunc(o.arrivals, func(a, b arrival) int { return cmp.Compare(a.at, b.at) })
+	sort.Slice(o.arrivals, func(i, j int) bool { return o.arrivals[i].at < o.arrivals[j].at })
 	for _, arrival := range o.arrivals {
 		if !o.isProbe(arrival) && arrival.at > 0 {
 			if arrival.new {

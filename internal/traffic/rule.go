@@ -78,6 +78,7 @@ const (
 	fastBusyTicks = 4
 	// Traffic this recent, or within two of its own gaps, had not stopped.
 	stillArriving = 500 * time.Millisecond
+	lullSearch    = 500 * time.Millisecond
 )
 
 // History is what a drain has seen so far.
@@ -120,6 +121,8 @@ func (l Limits) Ends(h History, o Observation) Reason {
 		return Closed
 	case quiet && !pending && !pastOld:
 		return Quiet
+	case l.SeeksLull(h, o.At) && !o.Pending:
+		return Pinned
 	case !quiet && o.At < l.Most, pending && o.At < l.Most:
 		return ""
 	case recent(h.LastNew):
@@ -132,6 +135,12 @@ func (l Limits) Ends(h History, o Observation) Reason {
 		return Quiet
 	}
 	return Limit
+}
+
+// SeeksLull reports the last moments of a drain that only old connections keep
+// open. It will end amid their traffic, so it ends when no request is open.
+func (l Limits) SeeksLull(h History, now time.Duration) bool {
+	return now >= l.MostForOld-lullSearch && now < l.MostForOld && now >= l.quietAt(h, h.LastNew) && now-h.Last < lullSearch
 }
 
 func (l Limits) quietAt(h History, last time.Duration) time.Duration {

@@ -1,0 +1,15 @@
+#!/bin/sh
+# Builds one static binary as it is released.
+#
+# usage: scripts/build.sh OUTPUT [slim]      GOARCH and VERSION are honoured
+set -eu
+output=$(realpath -m "${1:?usage: scripts/build.sh OUTPUT [slim]}")
+cd "$(dirname "$0")/.."
+
+# Hooks and probes need no HTTP/2. The slim build also gives up inlining.
+tags=nethttpomithttp2 compiler=
+if [ "${2:-}" = slim ]; then
+	tags=slim compiler=all=-l
+fi
+CGO_ENABLED=0 GOOS=linux go build -trimpath -buildvcs=false -tags "$tags" -gcflags="$compiler" \
+	-ldflags="-s -w -buildid= -funcalign=8 -X main.version=${VERSION:-}" -o "$output" ./cmd/graceinit
