@@ -60,6 +60,8 @@ type Stop struct {
 type record struct {
 	firstRound, lastRound int
 	foreground            bool
+	rank                  rank
+	passedOver            bool // its shell has started something since
 	server                bool // its branch has held a listening socket
 
 	asleep   bool
@@ -139,7 +141,7 @@ func (r *round) visit(p *Process) {
 		r.moving = true
 	case p.Kind == Changing:
 		r.toFreeze[p] = p.frozen
-		r.queue(rankOf(p), nil)
+		r.queue(p, p.rank, nil)
 	case r.traps(p):
 		r.visitTrap(p)
 	case p.wraps():
@@ -152,7 +154,10 @@ func (r *round) visit(p *Process) {
 func (r *round) remember() {
 	for p := range r.All() {
 		if p.record = r.records[p.ID]; p.record == nil {
-			p.record = &record{firstRound: r.rounds, foreground: p.PID == r.child}
+			p.record = &record{firstRound: r.rounds, rank: 1}
+			if p.PID == r.child {
+				p.foreground, p.rank = true, 0
+			}
 			r.records[p.ID] = p.record
 		}
 		p.lastRound = r.rounds
@@ -160,7 +165,14 @@ func (r *round) remember() {
 		p.asleep, p.switches = p.Asleep(), p.Switches
 		// An orphan keeps its place; an exiting process no longer shows it.
 		if p.Above != nil && p.Kind != Changing && p.Above.Kind != Changing && !p.signalled {
-			p.foreground = p.Above.foreground && !p.startedInBackground()
+			p.passedOver = p.passedOver || p.hasYoungerSibling()
+			p.foreground, p.rank = p.Above.foreground, p.Above.rank
+			if p.startedInBackground() {
+				p.foreground, p.rank = false, p.rank+1
+			}
+		}
+		if p.byTrap {
+			p.rank = 0
 		}
 		for holder := p; p.Listens && holder != nil; holder = holder.Above {
 			holder.server = true

@@ -48,17 +48,25 @@ func ProgramName(args []string) string {
 	return name
 }
 
-// programOf also allows for a shell under another name, and for the applets
-// that busybox's shell runs without exec, which change only comm.
+const commLength = 15
+
+// programOf also allows for a shell under another name, for the applets that
+// busybox's shell runs without exec, and for scripts in other languages.
 func programOf(args []string, comm, executable string) string {
 	name := ProgramName(args)
 	if KindOf(executable) == Shell {
 		return executable
 	}
-	isComm := func(arg string) bool { return strings.HasPrefix(filepath.Base(arg), comm) }
+	isComm := func(arg string) bool {
+		base := filepath.Base(arg)
+		return base[:min(len(base), commLength)] == comm
+	}
 	if executable == "busybox" && KindOf(name) == Shell && KindOf(comm) != Shell &&
 		comm != "exe" && comm != executable && !slices.ContainsFunc(args, isComm) {
 		return comm
+	}
+	if KindOf(name) == Program && len(args) > 1 && isComm(args[1]) && !isComm(args[0]) {
+		return filepath.Base(args[1]) // gunicorn, rather than python3
 	}
 	return name
 }

@@ -1,6 +1,7 @@
 package signals
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -13,29 +14,21 @@ import (
 // first, as they may need the others; then background ones and orphans; then
 // helpers, so that `tail -f` still shows everyone's last line.
 
-type rank uint8
+// rank is the number of & between the script and a process. An orphan of
+// unknown descent counts one, and what a trap has signalled, none.
+type rank int
 
-const (
-	foregroundRank rank = iota
-	backgroundRank
-	helperRank
-)
+const helperRank rank = math.MaxInt
 
 // turn keeps later ranks waiting for as long as it is queued.
 type turn struct {
-	rank  rank
-	start func() // nil if there is nothing left to do but wait
+	process *Process
+	rank    rank
+	start   func() // nil if there is nothing left to do but wait
 }
 
 // busybox's tail looks for new lines once a second.
 const catchUpWait = 2 * time.Second
-
-func rankOf(p *Process) rank {
-	if p.foreground || p.byTrap {
-		return foregroundRank
-	}
-	return backgroundRank
-}
 
 func (r *round) visitWorkload(p *Process) {
 	if p.placeholder() {
@@ -47,17 +40,17 @@ func (r *round) visitWorkload(p *Process) {
 	case p.signalled && p.Ignored.Has(r.signalFor(p)):
 		r.moving = true // waiting for it would cost the others their signal
 	case r.isHelper(p) && p.signalled:
-		r.queue(helperRank, nil)
+		r.queue(p, helperRank, nil)
 	case r.isHelper(p):
-		r.queue(helperRank, func() {
+		r.queue(p, helperRank, func() {
 			if r.caughtUp(p) || r.waited(p) > catchUpWait {
 				r.signal(p, "nothing else is left to stop")
 			}
 		})
 	case p.signalled:
-		r.queue(rankOf(p), nil)
+		r.queue(p, p.rank, nil)
 	default:
-		r.queue(rankOf(p), func() {
+		r.queue(p, p.rank, func() {
 			r.stoppedFirst = true
 			r.signal(p, r.describe(p))
 		})
@@ -112,19 +105,28 @@ func (r *round) signal(p *Process, reason string) {
 	r.act(Send, p, sig, reason)
 }
 
-func (r *round) queue(rank rank, start func()) {
+func (r *round) queue(p *Process, rank rank, start func()) {
 	r.moving = true
-	r.turns = append(r.turns, turn{rank, start})
+	r.turns = append(r.turns, turn{p, rank, start})
 }
 
+// takeTurns starts the first rank. A trapping shell holds back the rest of the
+// tree, but not what it has released and is itself waiting for.
 func (r *round) takeTurns() {
-	current := helperRank
+	first, firstBelowTraps := helperRank, helperRank
 	for _, turn := range r.turns {
-		current = min(current, turn.rank)
+		first = min(first, turn.rank)
+		if turn.process.trap == nil || turn.start != nil {
+			firstBelowTraps = min(firstBelowTraps, turn.rank)
+		}
 	}
 	for _, turn := range r.turns {
-		if turn.rank == current && turn.start != nil {
+		if turn.start != nil && (turn.rank == first || turn.rank == firstBelowTraps && turn.process.belowTrap()) {
 			turn.start()
 		}
 	}
+}
+
+func (p *Process) belowTrap() bool {
+	return p.Above != nil && (p.Above.trap != nil || p.Above.belowTrap())
 }

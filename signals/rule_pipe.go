@@ -149,7 +149,7 @@ func (r *round) drains(reader *Process, node proc.Node) bool {
 	case some(reader.branch(), func(p *Process) bool { return p.Listens }), waited > limit, pipe.cut && !held:
 		pipe.drained = true
 	case unread > 0 || some(reader.branch(), func(p *Process) bool { return !p.quiet || p != reader && p.firstRound > 1 }):
-		r.queue(rankOf(reader), nil)
+		r.queue(reader, reader.rank, nil)
 	case reader.Kind == Shell && len(reader.Children) == 0 && pipe.fromServer && !pipe.fromChild:
 		pipe.finishing = true
 	default:

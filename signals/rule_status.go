@@ -17,7 +17,7 @@ type outcome struct {
 	signal     syscall.Signal
 	foreground bool
 	serves     bool // a server whose output is not the script's result
-	launcher   bool
+	launcher   bool // only its failure counts
 	known      bool
 	status     syscall.WaitStatus
 }
@@ -31,7 +31,7 @@ func (r *round) countOutcome(p *Process, sig syscall.Signal) {
 	r.outcomes[p.PID] = &outcome{
 		signal: sig, foreground: p.foreground,
 		serves:   p.server && p.file(1).Kind != proc.Regular,
-		launcher: isLauncher(p.Name) && len(p.Children) > 0,
+		launcher: p.Kind == Shell || isLauncher(p.Name) && len(p.Children) > 0,
 	}
 	r.inOrder = append(r.inOrder, r.outcomes[p.PID])
 }

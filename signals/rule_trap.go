@@ -65,7 +65,7 @@ func (r *round) visitTrap(shell *Process) {
 	if r.startedServer(shell) || role == working && r.jobOverran(shell, front) {
 		r.toFreeze[shell] = true
 		r.onceFrozen = append(r.onceFrozen, func() { shell.doomed = true })
-		r.queue(rankOf(shell), nil)
+		r.queue(shell, shell.rank, nil)
 		return
 	}
 
@@ -88,9 +88,9 @@ func (r *round) visitTrap(shell *Process) {
 
 	switch {
 	case t.stage == unsent && !signalLast:
-		r.queue(rankOf(shell), func() { t.stage = holding })
+		r.queue(shell, shell.rank, func() { t.stage = holding })
 	case !t.handedOver || role == working:
-		r.queue(rankOf(shell), nil)
+		r.queue(shell, shell.rank, nil)
 	}
 	r.watchTrap(shell, front, role)
 }
@@ -106,6 +106,9 @@ func (r *round) sendToTrap(shell *Process, front []*Process, role role) {
 	shell.trap.sentRound, shell.trap.activeAt = r.rounds, r.now
 	if r.firstTrap == 0 {
 		r.firstTrap = r.rounds
+	}
+	if shell.PID != r.child {
+		r.countOutcome(shell, r.trapSignal(shell))
 	}
 	r.act(Send, shell, r.trapSignal(shell), "the script traps it")
 	r.wake(front, role)

@@ -148,18 +148,20 @@ func (r *round) holdWorkloads() {
 
 // noteTrapSignals finds the processes that someone else has told to stop.
 func (r *round) noteTrapSignals() {
-	for p := range walk(r.Roots, (*Process).lookedThrough) {
+	for p := range r.All() { // also below a shell that is exiting
 		pending := p.Pending & proc.SetOf(unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, r.Signal, p.gracefulSignal())
 		runsTrap := p.trap != nil && p.trap.sentRound > 0
 		if pending != 0 && p.frozen && !p.byTrap && !p.signalled && !p.ended && !runsTrap && p.Kind != Changing {
-			p.byTrap, p.released = true, true
+			p.byTrap, p.released, p.rank = true, true, 0
 			if !p.wraps() { // a script in between still needs its commands stopped
 				p.signalled, r.stoppedFirst = true, true
 				r.countOutcome(p, r.signalFor(p))
 				r.act(Note, p, 0, "the script's trap has signalled it")
 			}
 		}
-		if !p.wraps() && r.isUntold(p) {
+	}
+	for p := range r.Workloads() {
+		if r.isUntold(p) {
 			r.untold++
 		}
 	}

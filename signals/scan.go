@@ -62,7 +62,7 @@ func (s *scanner) scan() (Snapshot, error) {
 		if left != nil {
 			*left--
 			allowance[p] = left
-		} else if !p.lookedThrough() {
+		} else if !p.lookedThrough() && p.Kind != Changing {
 			allowance[p] = new(detailedPerWorkload)
 		}
 		if byPID[p.PID] = p; p.Above == nil {

@@ -150,6 +150,14 @@ func (p *Process) startedInBackground() bool {
 		// With INT left at its default this is `job </dev/null` in the foreground.
 		return p.wraps() || (p.Caught | p.Ignored).Has(unix.SIGINT)
 	}
-	// A shell starts nothing while it waits for a pipeline's last command.
-	return above.Kind == Shell && p != above.Children[len(above.Children)-1] && len(p.outputPipes()) == 0
+	return p.passedOver
+}
+
+// hasYoungerSibling reports a process that its shell did not wait for: a shell
+// starts nothing while it waits for a pipeline's last command.
+func (p *Process) hasYoungerSibling() bool {
+	above := p.Above
+	// Between fork and exec the pipe is not yet its stdout.
+	inPipeline := slices.ContainsFunc(p.outputPipes(), func(pipe proc.File) bool { return pipe.FD <= 2 || p.wraps() })
+	return above.Kind == Shell && p != above.Children[len(above.Children)-1] && !inPipeline
 }
