@@ -123,6 +123,17 @@ func TestWhatIsNotTraffic(t *testing.T) {
 	}
 }
 
+func TestOwnHookIsNotTraffic(t *testing.T) {
+	t.Parallel()
+	at := address()
+	c := settings("DRAIN_MIN=0", "DRAIN_MAX=0.5", "ON_DRAIN=http://"+at).start(t, "server", "-listen", at, "-delay", "0")
+	c.awaitStatus("http://"+at, 200)
+	c.stop(0)
+	if last, seen := c.report()["last_request_ms"]; seen {
+		t.Errorf("a request is reported at %v ms", last)
+	}
+}
+
 func TestProbesDoNotKeepTheDrainOpen(t *testing.T) {
 	t.Parallel()
 	at := address()

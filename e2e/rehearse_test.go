@@ -15,16 +15,18 @@ func TestRehearsalVerdicts(t *testing.T) {
 		settings, flags, script string
 		fails, says             string
 	}{
-		"graceful":        {settings: "READY_FILE=ready DRAIN_MIN=0", flags: "--slow-url /slow?ms=1500", script: "server"},
-		"worker":          {settings: "READY_CHECK=none", script: "app -worker"},
-		"saved by drain":  {settings: "DRAIN_MIN=0", flags: "--slow-url /slow?ms=1500", script: "server -graceful=false"},
-		"dies at once":    {flags: "--slow-url /slow?ms=60000", script: "server -graceful=false -delay 900ms", fails: "slow_request requests", says: "reset"},
-		"signal is lost":  {settings: "TARGET=child GRACE_PERIOD=3", script: "server", fails: "signal time kill", says: "GRACEINIT_TARGET"},
-		"closes too soon": {settings: "DRAIN=3 ON_DRAIN=./quit", script: "server & sleep 1000", fails: "requests", says: "refused"},
-		"hook fails":      {settings: "ON_STOP=false", script: "server", fails: "hooks"},
-		"file unwritable": {settings: "READY_FILE=/proc/ready DRAIN=off", script: "server", fails: "readiness"},
-		"crashes":         {script: "exit 3", fails: "start", says: "exit code 3"},
-		"never ready":     {flags: "--start-timeout 1", script: "job", fails: "start", says: "READY_CHECK=none"},
+		"graceful":          {settings: "READY_FILE=ready DRAIN_MIN=0", flags: "--slow-url /slow?ms=1500", script: "server"},
+		"worker":            {settings: "READY_CHECK=none", script: "app -worker"},
+		"saved by drain":    {settings: "DRAIN_MIN=0", flags: "--slow-url /slow?ms=1500", script: "server -graceful=false"},
+		"dies at once":      {flags: "--slow-url /slow?ms=60000", script: "server -graceful=false -delay 900ms", fails: "slow_request requests", says: "reset"},
+		"signal is lost":    {settings: "TARGET=child GRACE_PERIOD=3", script: "server", fails: "signal time kill", says: "GRACEINIT_TARGET"},
+		"closes too soon":   {settings: "DRAIN=3 ON_DRAIN=./quit", script: "server & sleep 1000", fails: "signal requests", says: "refused"},
+		"slow URL is wrong": {flags: "--slow-url /missing", script: "server", fails: "slow_request", says: "4xx"},
+		"app never reached": {settings: "READY_CHECK=none", script: "sleep 1000; app", fails: "signal"},
+		"hook fails":        {settings: "ON_STOP=false", script: "server", fails: "hooks"},
+		"file unwritable":   {settings: "READY_FILE=/proc/ready DRAIN=off", script: "server", fails: "readiness"},
+		"crashes":           {script: "exit 3", fails: "start", says: "exit code 3"},
+		"never ready":       {flags: "--start-timeout 1", script: "job", fails: "start", says: "READY_CHECK=none"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -25,6 +25,8 @@ type shape struct {
 	grace   string // by default an hour, so that waiting out the patience fails the test
 	finish  bool   // let jobs finish once graceinit has chosen to wait for them
 	root    bool
+	busy    bool           // it never comes to rest
+	signal  syscall.Signal // by default TERM
 }
 
 const (
@@ -68,6 +70,7 @@ var plainShapes = []shape{
 	{name: "waiting for a database", script: "note wait started\nuntil [ -e db ]; do sleep 1000; : >db; done\nexec app", started: "wait", exit: 143},
 	{name: "batch into a file", script: "job -on TERM -exit 1 >f\nnote commit", started: "job", journal: jobAborted, exit: 1},
 	{name: "batch beside a server", script: "app -exit 0 &\njob\nnote commit", started: "app job", journal: appStops, exit: 143},
+	{name: "batch pausing beside a server", script: "app -exit 0 &\nsleep 600\nnote commit", journal: appStops, exit: 143},
 	{name: "flock", script: "flock lock app\nnote further line", needs: []string{"flock"}, shells: "dash", journal: appStops, exit: 7},
 	{name: "flock and a sidecar", script: "app -name side -exit 0 &\nflock lock app -exit 0\n:", needs: []string{"flock"}, shells: "dash",
 		started: "app side", journal: sideLast, exit: 0},
@@ -110,6 +113,7 @@ var pipeShapes = []shape{
 	{name: "upload that ignores TERM", script: "job | (trap '' TERM; upload; note commit)", started: "job", exit: 143},
 	{name: "commit in the reader", script: "job -on TERM -exit 0 | (cat >f; note commit)", started: "job", journal: jobAborted, exit: 143},
 	{name: "command substitution", script: "rows=$(job -on TERM -exit 0)\nnote commit", started: "job", journal: jobAborted, exit: 143},
+	{name: "script on stdin", script: "$SH <<END\nnote wait started\nwhile [ ! -e finish ]; do sleep 0.01; done\napp\nEND", started: "wait", busy: true, exit: 143},
 	{name: "upload as another user", script: "job | gosu nobody upload", needs: []string{"gosu"}, root: true, started: "job", exit: 143},
 	{name: "server into an upload", script: "app -exit 0 | tee /dev/stderr | upload", journal: appStops, exit: 143},
 }
@@ -157,6 +161,28 @@ var trapShapes = []shape{
 	{name: "job overruns", script: "trap 'stop=1' TERM\nwhile [ -z \"$stop\" ]; do job -on TERM -exit 0; note commit; done",
 		started: "job", grace: patient, journal: jobAborted, exit: 143},
 	{name: "piped job overruns", script: "trap : TERM\njob -on TERM -exit 0 | upload\nnote commit", started: "job", grace: patient, journal: jobAborted, exit: 143},
+	{name: "job that looks like background", script: "trap : TERM\njob -on TERM,INT -until finish </dev/null | tee f\nnote commit",
+		started: "job", finish: true, journal: "job finished, commit", exit: 0},
+	{name: "background job overruns", script: "trap 'wait' TERM\njob -on TERM -exit 0 &\nwait\nnote commit", started: "job", grace: patient, journal: jobAborted, exit: 143},
+	{name: "tail as a job", script: "trap : TERM\nmkfifo p\njob -until finish >p &\ntail -n +1 p | upload", shells: "dash bash", started: "job", finish: true,
+		journal: "job finished, upload committed all", exit: 0},
+	{name: "job with a sidecar in front", script: "trap : TERM\n$SH inner.sh\nnote commit", started: "side job", finish: true, exit: 0,
+		journal: "job finished, side got TERM, side finished, commit", files: map[string]string{"inner.sh": "app -name side &\njob -until finish\nkill $!; wait"}},
+	{name: "job control and a job", script: "set -m\ntrap : TERM\njob -until finish\nnote commit", shells: "bash", started: "job", finish: true,
+		journal: "job finished, commit", exit: 0},
+	{name: "job control and a server", script: "set -m\ntrap 'kill $p; wait $p; note cleanup; exit 0' TERM\napp & p=$!\nwait $p", shells: "bash", journal: thenClean, exit: 0},
+	{name: "stops a writer", script: "trap 'kill $(jobs -p)' EXIT\njob -on TERM -exit 0 | gzip | upload &\nwait", shells: "bash", started: "job", journal: jobAborted, exit: 143},
+	{name: "exits 143 on a batch", script: "trap 'exit 143' TERM\njob -on TERM -exit 0 &\nwait $!\nnote commit", started: "job", journal: jobAborted, exit: 143},
+	{name: "forwards to a batch", script: "trap 'kill $!' TERM\njob -on TERM -exit 0 >f &\nwait $!", started: "job", journal: jobAborted, exit: 143},
+	{name: "slow stop command", script: "trap 'sh -c \"job -name tool -until 400ms; kill $p\"; exit 0' TERM\napp & p=$!\nwait $p", journal: "tool finished, " + appStops, exit: 0},
+	{name: "slow command and no signal", script: "trap 'job -name tool -until 400ms; exit 0' TERM\napp &\nwait", journal: "tool finished, " + appStops, exit: 0},
+	{name: "reaches below a launcher", script: "trap 'kill $(cat pid); exit 0' TERM\nflock lock sh -c 'echo $$ >pid; exec app' &\nwait", needs: []string{"flock"},
+		shells: "dash", journal: appStops, exit: 0},
+	{name: "INT only", script: "trap 'kill $p; wait $p; note cleanup' INT\napp & p=$!\nwait $p", signal: syscall.SIGINT, journal: thenClean, exit: 7},
+	{name: "INT and no trap", script: "app -on TERM &\nwait\nnote further line", signal: syscall.SIGINT, journal: appStops, exit: 7},
+	{name: "nested tail in front", script: ": >log\ntrap 'exit 0' TERM\napp >>log &\nsh -c 'tail -f log; :'", journal: appStops, exit: 0},
+	{name: "named pipe in front", script: "mkfifo p\ntrap 'exit 0' TERM\napp >p &\ncat p", journal: appStops, exit: 0},
+	{name: "watchdog in front", script: "trap 'kill $p' TERM\napp & p=$!\nsh -c 'while :; do sleep 1000; done'", shells: "dash", grace: patient, journal: appStops, exit: 7},
 	{name: "starts the server late", script: "trap 'kill $p' TERM\njob -until finish\nsh -c 'exec server' & p=$!\nwait $p\nnote further line",
 		started: "job", finish: true, journal: "job finished", exit: -1},
 }
@@ -200,8 +226,10 @@ func (s shape) run(t *testing.T, shell string) {
 	for _, name := range started {
 		c.await(name + " started")
 	}
-	c.settle()
-	c.signal(syscall.SIGTERM)
+	if !s.busy {
+		c.settle()
+	}
+	c.signal(cmp.Or(s.signal, syscall.SIGTERM))
 	if s.finish {
 		c.await("this job may finish")
 		c.write("finish", "")

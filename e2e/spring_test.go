@@ -98,7 +98,8 @@ func TestSpringBootWithNoGracefulShutdownLosesNothing(t *testing.T) {
 }
 
 func (a springApp) subscribe() (stream io.ReadCloser) {
-	response := must(new(http.Transport).RoundTrip(must(http.NewRequestWithContext(a.Context(), "GET", a.url+"/events", nil))))
+	response, err := new(http.Transport).RoundTrip(must(http.NewRequestWithContext(a.Context(), "GET", a.url+"/events", nil)))
+	check(a.T, err)
 	a.Cleanup(func() { _ = response.Body.Close() })
 	must(bufio.NewReader(response.Body).ReadString('\n'))
 	return response.Body
@@ -123,7 +124,7 @@ func TestSpringBootHooksEndStreamsAndConsumers(t *testing.T) {
 
 // The timeout is only on the JVM's own command line, behind the script.
 func TestSpringBootHeldUpByAStreamIsDiagnosed(t *testing.T) {
-	onSpring(t, func(t *testing.T, start func(box, ...string) springApp) {
+	onSpring(t, func(_ *testing.T, start func(box, ...string) springApp) {
 		app := start(box{
 			settings: []string{"GRACE_PERIOD=9", "DRAIN=0.2", "ON_KILL=true", "ON_KILL_TIMEOUT=3"},
 			wrapper:  `printf '#!/bin/sh\nexec %s -Dspring.lifecycle.timeout-per-shutdown-phase=PT1M "$@"' "$(command -v java)" >java; chmod +x java; PATH=$PWD:$PATH exec "$@"`,
@@ -135,7 +136,7 @@ func TestSpringBootHeldUpByAStreamIsDiagnosed(t *testing.T) {
 }
 
 func TestSpringBootShutdownEndpoint(t *testing.T) {
-	onSpring(t, func(t *testing.T, start func(box, ...string) springApp) {
+	onSpring(t, func(_ *testing.T, start func(box, ...string) springApp) {
 		app := start(settings("DRAIN=10m", "ON_DRAIN=POST $APP/actuator/shutdown"),
 			"--management.endpoint.shutdown.access=unrestricted", "--management.endpoints.web.exposure.include=health,shutdown")
 		slow := app.request(app.url + "/slow?ms=3000")

@@ -59,6 +59,16 @@ func TestOtherSignalsReachTheWorkloadAndSpareTheScript(t *testing.T) {
 	}
 }
 
+func TestQUITIsNoStopWhenNginxIsOnlyASidecar(t *testing.T) {
+	t.Parallel()
+	c := box{}.script(t, `ln -s "$(command -v app)" nginx; ./nginx -on QUIT & app -on TERM,QUIT -exit 3; exit`)
+	c.await("nginx started", "app started")
+	c.signal(syscall.SIGQUIT)
+	c.expectExit(3)
+	c.expectJournal("app got QUIT, app finished, nginx got QUIT, nginx finished")
+	c.expectNotSaid(`"stopping"`)
+}
+
 func TestShellThatTrapsASignalGetsIt(t *testing.T) {
 	t.Parallel()
 	c := box{}.script(t, "trap 'note reload' HUP; listener & while :; do wait; done")

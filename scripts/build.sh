@@ -3,7 +3,8 @@
 #
 # usage: scripts/build.sh OUTPUT [slim]      GOARCH and VERSION are honoured
 set -eu
-output=$(realpath -m "${1:?usage: scripts/build.sh OUTPUT [slim]}")
+output=${1:?usage: scripts/build.sh OUTPUT [slim]}
+case $output in /*) ;; *) output=$PWD/$output ;; esac
 cd "$(dirname "$0")/.."
 
 # Hooks and probes need no HTTP/2. The slim build also gives up inlining.

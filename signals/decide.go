@@ -72,14 +72,15 @@ type record struct {
 	frozenAt    time.Duration
 	seenStopped bool
 
-	signalled bool // it has had its one signal
-	byTrap    bool // a trap sent that
-	released  bool // the trapping shell above has no more say
-	doomed    bool // a shell whose trap must not run on
-	ended     bool // a wrapper that was let go
-	dueAt     time.Duration
-	due       bool
-	trap      *trap
+	signalled   bool // it has had its one signal
+	byTrap      bool // a trap sent that
+	perhapsTold bool // a trap may have, out of sight or with a signal of its own
+	released    bool // the trapping shell above has no more say
+	doomed      bool // a shell whose trap must not run on
+	ended       bool // a wrapper that was let go
+	dueAt       time.Duration
+	due         bool
+	trap        *trap
 }
 
 // NewStop begins a stop of the tree whose first process has the PID child.
@@ -96,7 +97,8 @@ type round struct {
 	*Stop
 	Snapshot
 	now              time.Duration
-	readers, writers map[proc.Node][]*Process
+	readers, writers map[proc.Node][]*Process // of pipes
+	growing          map[proc.Node]bool       // regular files that are open for writing
 
 	toFreeze   map[*Process]bool
 	onceFrozen []func()
@@ -114,7 +116,7 @@ func (s *Stop) Decide(snapshot Snapshot, now time.Duration) []Action {
 	s.rounds++
 	r := &round{Stop: s, Snapshot: snapshot, now: now, toFreeze: map[*Process]bool{}, withheld: map[proc.Node]bool{}}
 	r.remember()
-	r.indexPipes()
+	r.indexFiles()
 	r.noteTrapSignals()
 	r.noteOutcomes()
 	for _, root := range r.Roots {

@@ -19,7 +19,7 @@ func Recipients(snapshot Snapshot, child int, sig syscall.Signal) []*Process {
 		return p.Kind == Shell && (p.Interactive || p.Caught.Has(sig) && sig != unix.SIGINT && !p.catchesEverything())
 	}
 	logs := func(p *Process) bool {
-		return !p.server && slices.ContainsFunc(r.writers[p.file(0).Node], func(writer *Process) bool {
+		return !p.server && r.fedBy(p, func(writer *Process) bool {
 			return !writer.within(p) && (!writer.placeholder() || !p.Handles(sig))
 		})
 	}
@@ -58,7 +58,7 @@ func MainWorkload(snapshot Snapshot, child int) (pid int) {
 func survey(snapshot Snapshot, child int) *round {
 	r := &round{Stop: NewStop(child, Terms{}), Snapshot: snapshot}
 	r.remember()
-	r.indexPipes()
+	r.indexFiles()
 	return r
 }
 
@@ -112,7 +112,7 @@ func (t *Tree) resume() {
 func (t *Tree) childIsApp() bool { return isApp(t.childName()) }
 
 func isApp(name string) bool {
-	return name != "" && KindOf(name) == Program && !isPlaceholder(name)
+	return name != "" && KindOf(name) == Program && !mayBeIdle(name)
 }
 
 func (t *Tree) childName() string {
@@ -136,8 +136,12 @@ func (t *Tree) StopsOn(sig syscall.Signal) bool {
 	if name := t.childName(); isApp(name) && GracefulSignal(name) != sig {
 		return false
 	}
-	snapshot, err := t.Snapshot()
-	if err == nil && some(snapshot.Workloads(), func(p *Process) bool { return p.gracefulSignal() == sig }) {
+	snapshot, _ := t.Snapshot() // empty without /proc
+	// Beside a JVM in front, nginx is a sidecar and QUIT asks for a thread dump.
+	main, recipients := MainWorkload(snapshot, t.PID), Recipients(snapshot, t.PID, sig)
+	if some(snapshot.Workloads(), func(p *Process) bool {
+		return p.gracefulSignal() == sig && (p.PID == main || slices.Contains(recipients, p))
+	}) {
 		return true
 	}
 	// `docker-entrypoint.sh nginx`, before it has come to the exec.

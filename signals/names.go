@@ -65,6 +65,7 @@ func Receivable(sig syscall.Signal) bool {
 	switch sig {
 	case unix.SIGKILL, unix.SIGSTOP, unix.SIGPROF, 32, 33, 34, unix.SIGURG, unix.SIGCHLD, unix.SIGPIPE:
 		return false
+	default:
+		return sig > 0 && sig <= realTimeMax
 	}
-	return sig > 0 && sig <= realTimeMax
 }

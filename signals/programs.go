@@ -3,6 +3,7 @@ package signals
 import (
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -87,8 +88,37 @@ func readsCommands(args []string) bool {
 	return true
 }
 
-// isPlaceholder reports a program that only keeps a script from ending.
-func isPlaceholder(name string) bool { return name == "sleep" || name == "tail" }
+// Idleness is how far a program is only there to keep a script from ending.
+type Idleness uint8
+
+// The degrees of idleness.
+const (
+	NotIdle Idleness = iota
+	Pausing          // a short sleep, which may be one step of a batch
+	Endless          // tail -f, or a sleep of an hour or more
+)
+
+func mayBeIdle(name string) bool { return name == "sleep" || name == "tail" }
+
+func idlenessOf(name string, args []string) Idleness {
+	follows := func(arg string) bool {
+		return strings.HasPrefix(arg, "--f") || len(arg) > 1 && arg[0] == '-' && arg[1] != '-' && strings.ContainsAny(arg, "fF")
+	}
+	switch {
+	case name == "tail" && slices.ContainsFunc(args, follows):
+		return Endless
+	case name == "tail" && !slices.ContainsFunc(args, func(arg string) bool { return filepath.Base(arg) == name }):
+		return Endless // busybox ran it without exec, which hides its arguments
+	case name != "sleep" || len(args) == 0:
+		return NotIdle
+	}
+	length := args[len(args)-1]
+	seconds, _ := strconv.ParseFloat(strings.TrimSuffix(length, "s"), 64) // "infinity" too
+	if seconds >= 3600 || strings.HasSuffix(length, "h") || strings.HasSuffix(length, "d") {
+		return Endless
+	}
+	return Pausing
+}
 
 // isStreamFilter reports a program that does nothing at EOF but flush.
 func isStreamFilter(name string) bool {

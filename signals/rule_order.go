@@ -3,6 +3,7 @@ package signals
 import (
 	"math"
 	"slices"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -64,13 +65,15 @@ func (r *round) isHelper(p *Process) bool {
 		return slices.ContainsFunc(r.readers[pipe.Node], func(reader *Process) bool { return reader.server })
 	})
 	idle := !p.Handles(r.signalFor(p)) && len(p.Children) == 0 && !p.HasSocket && !p.server
-	return (p.placeholder() || idle) && !feedsServer
+	// In the foreground that is a job, unless it follows a log.
+	follows := slices.ContainsFunc(p.Files, func(file proc.File) bool { return !file.Writes && r.growing[file.Node] })
+	return (p.placeholder() || idle && (!p.foreground || follows)) && !feedsServer
 }
 
 // caughtUp reports whether a helper has passed on what the workloads wrote last.
 func (r *round) caughtUp(p *Process) bool {
 	behind := slices.ContainsFunc(p.Files, func(file proc.File) bool { return !file.Writes && file.Unread > 0 })
-	if p.Name == "tail" {
+	if p.placeholder() && p.Name == "tail" {
 		return !behind && p.quiet
 	}
 	return !behind || !r.stoppedFirst || p.placeholder()
@@ -95,6 +98,12 @@ func (r *round) signal(p *Process, reason string) {
 	if p.Ignored.Has(sig) && r.readsCutPipe(p) {
 		sig, reason = unix.SIGKILL, "it ignores the signal, and EOF would pass half its input for the whole"
 	}
+	r.markSignalled(p, sig)
+	r.act(Send, p, sig, reason)
+}
+
+// markSignalled comes before the signal takes effect, while p still has its pipes.
+func (r *round) markSignalled(p *Process, sig syscall.Signal) {
 	p.signalled = true
 	r.countOutcome(p, sig)
 	for writer := range p.branch() {
@@ -102,7 +111,6 @@ func (r *round) signal(p *Process, reason string) {
 			r.cutOutputs(writer, p)
 		}
 	}
-	r.act(Send, p, sig, reason)
 }
 
 func (r *round) queue(p *Process, rank rank, start func()) {

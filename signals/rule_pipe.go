@@ -35,9 +35,15 @@ const (
 	pipeBacklog = 2048
 )
 
-func (r *round) indexPipes() {
+func (r *round) indexFiles() {
 	r.readers, r.writers = map[proc.Node][]*Process{}, map[proc.Node][]*Process{}
+	r.growing = map[proc.Node]bool{}
 	for p := range r.All() {
+		for _, file := range p.Files {
+			if file.Kind == proc.Regular && file.Writes {
+				r.growing[file.Node] = true
+			}
+		}
 		for _, file := range p.inputPipes() {
 			r.readers[file.Node] = append(r.readers[file.Node], p)
 		}
@@ -51,11 +57,13 @@ func readsFrom(reader, writer *Process) bool {
 	return slices.ContainsFunc(reader.inputPipes(), func(file proc.File) bool { return writer.writesTo(file.Node) })
 }
 
+func (r *round) fedBy(p *Process, matches func(writer *Process) bool) bool {
+	return slices.ContainsFunc(p.inputPipes(), func(input proc.File) bool { return slices.ContainsFunc(r.writers[input.Node], matches) })
+}
+
 // fedByOthers reports whether a process outside p's branch writes to p.
 func (r *round) fedByOthers(p *Process) bool {
-	return slices.ContainsFunc(p.inputPipes(), func(input proc.File) bool {
-		return slices.ContainsFunc(r.writers[input.Node], func(writer *Process) bool { return !writer.within(p) })
-	})
+	return r.fedBy(p, func(writer *Process) bool { return !writer.within(p) })
 }
 
 func (r *round) readsCutPipe(p *Process) bool {
@@ -132,6 +140,8 @@ func (r *round) drains(reader *Process, node proc.Node) bool {
 	pipe := r.pipes[node]
 	if !pipe.dry {
 		pipe.dry, pipe.dryAt = true, r.now
+		// `bash <<EOF` and `ls | while read`: what is in the pipe is further lines.
+		pipe.drained = r.rounds == 1 && reader.wraps() && (reader.Above != nil || reader.PID == r.child)
 	}
 	waited := r.now - pipe.dryAt
 	unread, held := r.Unread[node]

@@ -17,6 +17,7 @@ type outcome struct {
 	signal     syscall.Signal
 	foreground bool
 	serves     bool // a server whose output is not the script's result
+	forwarded  bool // its own script chose to stop it, and it writes no result
 	launcher   bool // only its failure counts
 	known      bool
 	status     syscall.WaitStatus
@@ -25,13 +26,14 @@ type outcome struct {
 const terminated = 128 + int(unix.SIGTERM)
 
 func (r *round) countOutcome(p *Process, sig syscall.Signal) {
-	if p.placeholder() || isStreamFilter(p.Name) && p.file(0).Kind == proc.Pipe {
+	if p.Idleness == Endless || p.Idleness == Pausing && (!p.foreground || p.belowTrap()) || isStreamFilter(p.Name) && p.file(0).Kind == proc.Pipe {
 		return
 	}
 	r.outcomes[p.PID] = &outcome{
 		signal: sig, foreground: p.foreground,
-		serves:   p.server && p.file(1).Kind != proc.Regular,
-		launcher: p.Kind == Shell || isLauncher(p.Name) && len(p.Children) > 0,
+		serves:    p.server && p.file(1).Kind != proc.Regular,
+		forwarded: p.byTrap && !p.writesResult(),
+		launcher:  p.Kind == Shell || isLauncher(p.Name) && len(p.Children) > 0,
 	}
 	r.inOrder = append(r.inOrder, r.outcomes[p.PID])
 }
@@ -73,7 +75,7 @@ func (s *Stop) ExitCode(status syscall.WaitStatus) int {
 		switch {
 		case outcome.known && outcome.status != 0:
 			return proc.ExitCode(outcome.status)
-		case !outcome.known, !outcome.serves && !endedByOwnTrap:
+		case !outcome.known, !outcome.serves && (!outcome.forwarded || !endedByOwnTrap):
 			return terminated
 		}
 	}

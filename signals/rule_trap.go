@@ -6,20 +6,19 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/graceinit/graceinit/internal/proc"
 )
 
-// A shell that traps the signal gets it, and its children are its own affair,
-// with these exceptions. A trap cannot run until the foreground command ends, so
-// graceinit ends a server, a sleep or a tail there; a job may finish. And what
-// the trap leaves unsignalled gets the signal in the end.
+// A shell that traps the signal gets it, and its children are its own affair.
+// But a trap cannot run until the foreground command ends, so graceinit ends a
+// server, a sleep or a tail there. And a server that the trap leaves alone gets
+// the signal in the end. rule_job.go has the rest.
 
 type trap struct {
 	watch
 	sentRound  int           // 0 until the shell has its signal
 	activeAt   time.Duration // when the script last had something under way
-	handedOver bool          // the background commands are graceinit's to stop
+	following  bool          // its trap cannot run before the background commands are stopped
+	handedOver bool          // it has had its chance to stop them
 	jobNoted   bool
 }
 
@@ -39,46 +38,52 @@ func (r *round) traps(p *Process) bool {
 		(p.trap != nil || r.trapSignal(p) != 0 || p.Ignored.Has(unix.SIGTERM))
 }
 
-// trapSignal returns the signal that runs the shell's trap, or 0. Shells catch
-// INT whether or not they trap it.
+// trapSignal returns the signal that runs the shell's trap, or 0.
 func (s *Stop) trapSignal(shell *Process) syscall.Signal {
-	if s.Signal != unix.SIGINT && shell.Caught.Has(s.Signal) && !shell.catchesEverything() {
+	caught := shell.Caught.Has(s.Signal)
+	switch {
+	case caught && s.Signal != unix.SIGINT && !shell.catchesEverything():
 		return s.Signal
-	}
-	if shell.Caught.Has(unix.SIGTERM) {
+	case shell.Caught.Has(unix.SIGTERM):
 		return unix.SIGTERM
+	// Shells catch INT whether or not they trap it. One that is in `wait` can be
+	// tried: with no trap it dies on the spot.
+	case caught && (shell.trap != nil || shell.Stopped() && len(s.inOrder) == 0 && len(shell.Children) > 0 &&
+		!slices.ContainsFunc(shell.Children, func(child *Process) bool { return !child.startedInBackground() })):
+		return unix.SIGINT
 	}
 	return 0
 }
 
 func (r *round) visitTrap(shell *Process) {
 	if shell.trap == nil {
-		shell.trap = &trap{}
-		if r.trapSignal(shell) == 0 { // `trap '' TERM`: there is nothing to run
+		ignores := r.trapSignal(shell) == 0 // `trap '' TERM`: there is nothing to run
+		if shell.trap = new(trap); ignores {
 			shell.trap = &trap{watch: watch{stage: unwatched, seen: true}, sentRound: r.rounds, handedOver: true}
 		}
 	}
 	t := shell.trap
 	r.moving = true
 	front := r.foregroundOf(shell)
-	role := r.roleOf(front)
-	if r.startedServer(shell) || role == working && r.jobOverran(shell, front) {
+	role := r.roleOf(front, t.jobNoted)
+	if r.mustEnd(shell, front, role) {
 		r.toFreeze[shell] = true
 		r.onceFrozen = append(r.onceFrozen, func() { shell.doomed = true })
 		r.queue(shell, shell.rank, nil)
 		return
 	}
 
-	// bash runs an EXIT trap at once, under the app's feet, so it gets its signal last.
-	signalLast := t.sentRound == 0 && shell.catchesEverything() && (role == serving || role == following ||
+	blocksTrap := role == serving || role == following
+	signalLast := t.sentRound == 0 && shell.cannotBeWatched() && (blocksTrap ||
 		slices.ContainsFunc(shell.Children, func(child *Process) bool { return child.released && !readsFrom(child, shell) }))
-	if (t.seen || signalLast) && (role == serving || role == following) {
-		t.handedOver = t.handedOver || role == following
+	if blocksTrap && (t.seen || signalLast) {
+		t.following = t.following || role == following
 		release(front)
 	}
 	r.handOverAfterPatience(shell, role)
 	for _, child := range shell.Children {
-		if t.handedOver && !t.started(child) && !slices.Contains(front, child) {
+		behind := !t.started(child) && !slices.Contains(front, child)
+		if behind && (t.following || t.handedOver && !r.isJob(child)) || r.readsCutPipe(child) {
 			child.released = true
 		}
 		if child.released {
@@ -89,11 +94,15 @@ func (r *round) visitTrap(shell *Process) {
 	switch {
 	case t.stage == unsent && !signalLast:
 		r.queue(shell, shell.rank, func() { t.stage = holding })
-	case !t.handedOver || role == working:
+	case !t.following && !t.handedOver || role == working:
 		r.queue(shell, shell.rank, nil)
 	}
 	r.watchTrap(shell, front, role)
 }
+
+// cannotBeWatched reports a shell that is better given its signal after its
+// server has gone: bash runs an EXIT trap at once, under the app's feet.
+func (p *Process) cannotBeWatched() bool { return p.catchesEverything() || p.controlsJobs() }
 
 func release(processes []*Process) {
 	for _, p := range processes {
@@ -101,7 +110,6 @@ func release(processes []*Process) {
 	}
 }
 
-// sendToTrap gives the shell its signal. The shell and all workloads are frozen.
 func (r *round) sendToTrap(shell *Process, front []*Process, role role) {
 	shell.trap.sentRound, shell.trap.activeAt = r.rounds, r.now
 	if r.firstTrap == 0 {
@@ -115,11 +123,9 @@ func (r *round) sendToTrap(shell *Process, front []*Process, role role) {
 }
 
 func (r *round) wake(front []*Process, role role) {
-	if role == sleeping {
+	if role == sleeping && !front[0].released {
 		release(front)
-		for _, sleep := range front {
-			r.signal(sleep, "it keeps the script's trap from running")
-		}
+		r.signal(front[0], "it keeps the script's trap from running")
 	}
 }
 
@@ -138,64 +144,61 @@ func (r *round) foregroundOf(shell *Process) (front []*Process) {
 	return front
 }
 
-func (r *round) roleOf(front []*Process) role {
+func (r *round) roleOf(front []*Process, wasJob bool) role {
 	if len(front) == 0 {
 		return noCommand
 	}
-	if slices.ContainsFunc(front, func(p *Process) bool { return p.server }) {
-		return serving
+	first := front[0]
+	// A script in front may have a server only as the sidecar of a job, also between its steps.
+	inFront := func(matches func(*Process) bool) bool {
+		return some(heads(front[:1]), func(p *Process) bool { return p.rank == first.rank && matches(p) })
 	}
-	switch first := front[0]; {
-	case first.Kind == Program && first.Name == "sleep" && len(front) == 1:
+	runsJob := first.wraps() && (inFront(r.isJob) || wasJob && !inFront(func(p *Process) bool { return p.server || p.Idleness == Endless }))
+	switch {
+	case runsJob:
+		return working
+	case slices.ContainsFunc(front, func(p *Process) bool { return p.server }):
+		return serving
+	case first.placeholder() && first.Name == "sleep" && len(front) == 1:
 		return sleeping
-	case first.Kind == Program && first.Name == "tail", isStreamFilter(first.Name) && r.fedByOthers(first):
+	case some(heads(front[:1]), func(p *Process) bool { return p.placeholder() && p.Name == "tail" }),
+		r.fedBy(first, func(writer *Process) bool { return writer.server }):
 		return following
 	}
 	return working
 }
 
-// startedServer reports a script that has gone on to start the app (again).
-func (r *round) startedServer(shell *Process) bool {
-	return !shell.HasSocket && // or every command inherits its listener
-		slices.ContainsFunc(shell.Children, func(child *Process) bool { return child.server && shell.trap.started(child) })
-}
-
-// jobOverran reports a job that is better asked to stop than killed later. One
-// that is writing a result file is plainly no long-lived worker, and gets longer.
-func (r *round) jobOverran(shell *Process, front []*Process) bool {
-	t := shell.trap
-	if !t.seen {
-		return false
-	}
-	if !t.jobNoted {
-		t.jobNoted = true
-		r.act(Note, front[0], 0, "the script traps the signal, so this job may finish")
-	}
-	patience := r.Patience
-	if output := front[len(front)-1].file(1); output.Kind == proc.Regular && !output.Appends {
-		patience *= 2
-	}
-	return r.Armed && r.now > patience &&
-		some(heads(front), func(job *Process) bool { return job.Handles(r.signalFor(job)) && !r.fedByOthers(job) })
-}
-
-// handOverAfterPatience gives up on a trap that has been idle for too long,
-// unless it may have signalled the workloads out of sight.
+// handOverAfterPatience gives up on a trap that has been idle for too long.
 func (r *round) handOverAfterPatience(shell *Process, role role) {
 	t := shell.trap
 	busy := func(child *Process) bool {
 		return child.released || t.started(child) && (child.Name != "sleep" || child.firstRound <= t.seenRound)
 	}
-	if !t.seen || t.blind || role == working || slices.ContainsFunc(shell.Children, busy) {
+	if !t.seen || role == working || slices.ContainsFunc(shell.Children, busy) {
 		t.activeAt = r.now
 	}
-	t.handedOver = t.handedOver || r.now-t.activeAt > r.Patience
+	if some(heads(shell.Children), func(p *Process) bool { return p.perhapsTold && !p.signalled }) {
+		t.handedOver = t.handedOver || r.lastCall() && t.activeAt < r.now // a second signal is better than the kill
+	} else {
+		t.handedOver = t.handedOver || r.now-t.activeAt > r.Patience
+	}
 }
 
-// leftToTrap reports what a trap left running or replaced its shell with.
+// A workload that has had its signal is done, or has closed its port, by then.
+const doubtWait = 3 * time.Second
+
+// leftToTrap reports what a trap left running or replaced its shell with, and
+// the orphans that it may have signalled out of sight.
 func (r *round) leftToTrap(p *Process) bool {
+	if p.signalled {
+		return false
+	}
+	if p.Above == nil && p.perhapsTold {
+		p.perhapsTold = r.waited(p) < min(r.Patience, doubtWait)
+		p.due = p.perhapsTold
+		return p.perhapsTold
+	}
 	replacedShell := p.Kind == Program && p.trap != nil && p.trap.sentRound > 0
 	leftRunning := p.Above == nil && r.firstTrap > 0 && p.firstRound > r.firstTrap
-	return (replacedShell || leftRunning) && !p.server && !p.signalled && r.now < r.Patience &&
-		some(heads([]*Process{p}), func(head *Process) bool { return !head.placeholder() })
+	return (replacedShell || leftRunning) && r.now < r.Patience && r.isJob(p)
 }

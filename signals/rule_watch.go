@@ -33,7 +33,6 @@ type watch struct {
 	awaited   int           // what the shell could be waiting for when it was parked
 	seen      bool          // the trap's first reaction is known
 	seenRound int
-	blind     bool // a command of the trap has run while the workloads did
 }
 
 const (
@@ -53,6 +52,17 @@ func (r *round) watchTrap(shell *Process, front []*Process, role role) {
 	}
 
 	switch {
+	case t.stage == holding && shell.controlsJobs():
+		r.toFreeze[shell] = true
+		onceFrozen(func() {
+			if t.sentRound == 0 {
+				r.sendToTrap(shell, front, role)
+			}
+			r.loseSight()
+			look()
+			enter(unwatched)
+		})
+		return
 	case t.stage == running && t.spent+r.now-t.since > holdBudget:
 		look()
 		enter(unwatched)
@@ -104,10 +114,17 @@ func (r *round) trapWaits(shell *Process) bool {
 		}
 	}
 	if commandRuns && r.now-t.since > holdLimit {
-		t.blind = true
+		r.loseSight()
 		return true
 	}
 	return shell.quiet && !commandRuns
+}
+
+// loseSight notes that a trap is running while the workloads do.
+func (r *round) loseSight() {
+	for p := range r.Workloads() {
+		p.perhapsTold = p.perhapsTold || r.isUntold(p)
+	}
 }
 
 func (r *round) worthWatching(shell *Process, front []*Process, role role) bool {
@@ -138,7 +155,10 @@ func (r *round) holdWorkloads() {
 	if !r.holding {
 		return
 	}
-	for p := range walk(r.Roots, func(p *Process) bool { return p.lookedThrough() && !r.fedByOthers(p) }) {
+	descend := func(p *Process) bool { // pkill reaches below npm too
+		return (p.lookedThrough() || isLauncher(p.Name)) && !r.fedByOthers(p) && (p.trap == nil || !p.controlsJobs())
+	}
+	for p := range walk(r.Roots, descend) {
 		runsTrap := p.trap != nil && p.trap.stage != unsent
 		if !runsTrap && !p.ended && (r.isUntold(p) || p.byTrap && p.frozen) {
 			r.toFreeze[p] = true
@@ -154,10 +174,19 @@ func (r *round) noteTrapSignals() {
 		if pending != 0 && p.frozen && !p.byTrap && !p.signalled && !p.ended && !runsTrap && p.Kind != Changing {
 			p.byTrap, p.released, p.rank = true, true, 0
 			if !p.wraps() { // a script in between still needs its commands stopped
-				p.signalled, r.stoppedFirst = true, true
-				r.countOutcome(p, r.signalFor(p))
+				r.stoppedFirst = true
+				r.markSignalled(p, r.signalFor(p))
 				r.act(Note, p, 0, "the script's trap has signalled it")
 			}
+		}
+		// These may be the app's way to stop, or only ask it to reload.
+		if p.frozen && !p.wraps() && p.Pending&proc.SetOf(unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGWINCH) != 0 {
+			p.perhapsTold = true
+		}
+		if p.perhapsTold && !p.signalled && p.server && p.Kind == Program && !some(p.branch(), func(p *Process) bool { return p.Listens }) {
+			p.byTrap, p.released, r.stoppedFirst = true, true, true
+			r.markSignalled(p, r.signalFor(p))
+			r.act(Note, p, 0, "it has closed its port, so the script's trap has stopped it")
 		}
 	}
 	for p := range r.Workloads() {

@@ -89,7 +89,7 @@ func (s *scanner) describe(p *Process, streams [3]proc.Node, listeners func() []
 	if name := programOf(args, p.Comm, proc.Executable(p.PID)); name != "" {
 		p.Name = name
 	}
-	p.Kind = KindOf(p.Name)
+	p.Kind, p.Idleness = KindOf(p.Name), idlenessOf(p.Name, args)
 	p.Interactive = p.Kind == Shell && readsCommands(args) && (p.file(0).Kind == proc.Terminal || slices.Contains(args, "-i"))
 	if !p.lookedThrough() && (p.HasSocket || list.hidden) {
 		p.Listens = slices.ContainsFunc(listeners(), func(listener proc.Listener) bool {

@@ -23,6 +23,7 @@ type Process struct {
 	proc.Status
 	Name        string
 	Kind        Kind
+	Idleness    Idleness
 	Interactive bool
 	Files       []proc.File // without sockets; graceinit's own pipes and files are OtherFile
 	HasSocket   bool
@@ -88,7 +89,18 @@ func (p *Process) wraps() bool { return p.Kind == Shell || p.Kind == Relay }
 // `app & exec tail -f log` leaves the app below a placeholder.
 func (p *Process) lookedThrough() bool { return p.wraps() || p.placeholder() }
 
-func (p *Process) placeholder() bool { return p.Kind == Program && isPlaceholder(p.Name) }
+func (p *Process) placeholder() bool { return p.Idleness != NotIdle }
+
+// controlsJobs reports `set -m`, which gives each command a process group. Such
+// a shell takes a stopped child for a finished one. timeout makes its own group.
+func (p *Process) controlsJobs() bool {
+	return p.Kind == Shell && slices.ContainsFunc(p.Children, func(child *Process) bool {
+		return child.Group != p.Group && child.Session == p.Session && child.Name != "timeout"
+	})
+}
+
+// writesResult reports stdout sent to a file with >, where a log would have >>.
+func (p *Process) writesResult() bool { return p.file(1).Kind == proc.Regular && !p.file(1).Appends }
 
 // catchesEverything reports bash with an EXIT trap, or ksh. They catch every
 // fatal signal only to die of it, which hides whether a real trap is set.

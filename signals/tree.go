@@ -41,6 +41,7 @@ type Delivery struct {
 	Signal   syscall.Signal
 	Purpose  Purpose
 	Workload bool // rather than a script or a placeholder
+	Trap     bool // a script that sees to its workloads itself
 	Reason   string
 	Err      error
 }
@@ -115,6 +116,7 @@ func (t *Tree) Kill(ctx context.Context) {
 func (t *Tree) send(p *Process, sig syscall.Signal, purpose Purpose, reason string) {
 	delivery := Delivery{PID: p.PID, Name: p.Name, Signal: sig, Purpose: purpose, Reason: reason}
 	delivery.Workload = !p.wraps() && (!p.placeholder() || p.PID == t.PID)
+	delivery.Trap = p.record != nil && p.trap != nil && !p.doomed
 	if sig != 0 {
 		delivery.Err = p.Signal(sig)
 	}

@@ -133,13 +133,13 @@ func (s State) enter(next Phase, now time.Duration) (State, []Action) {
 	case Launching:
 		return work(Launch, 0, 0)
 	case Unready:
-		return beforeSignal(Withdraw, min(surveyLimit, plan.Window))
+		return beforeSignal(Withdraw, min(surveyLimit, plan.SignalBy))
 	case DrainHooks:
 		return beforeSignal(RunDrainHooks, plan.DrainBy)
 	case Draining:
 		return beforeSignal(Drain, plan.DrainBy)
 	case StopHooks:
-		return beforeSignal(RunStopHooks, plan.Window)
+		return beforeSignal(RunStopHooks, plan.SignalBy)
 	case Stopping:
 		s.SignalAt = now
 		if s.Armed {

@@ -29,6 +29,10 @@ func (s *Supervisor) survey(before budget.Plan) *budget.Plan {
 			ports = append(ports, listener.Port)
 		}
 	}
+	watched := func(listener proc.Listener) bool { return slices.Contains(ports, listener.Port) }
+	if len(s.Scope.Ports) > 0 && s.stopAsked.Load() && !slices.ContainsFunc(proc.Listeners(), watched) {
+		s.Log.Warn("setting").Msg("nothing listens on GRACEINIT_DRAIN_PORTS, so the drain will see no traffic")
+	}
 	main := signals.MainWorkload(snapshot, s.tree.Load().PID)
 	for p := range snapshot.All() {
 		if p.Name == "java" {

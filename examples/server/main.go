@@ -23,7 +23,7 @@ func main() {
 	graceful := flag.Bool("graceful", true, "finish open requests on TERM")
 	flag.Parse()
 
-	http.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { answerAfter(*delay, w, r) })
+	http.HandleFunc("/{$}", func(w http.ResponseWriter, r *http.Request) { answerAfter(*delay, w, r) })
 	http.HandleFunc("/slow", func(w http.ResponseWriter, r *http.Request) {
 		milliseconds, _ := strconv.Atoi(r.URL.Query().Get("ms"))
 		answerAfter(time.Duration(milliseconds)*time.Millisecond, w, r)

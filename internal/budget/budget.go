@@ -39,7 +39,8 @@ type Plan struct {
 
 	Armed       bool          // the grace period is known, so graceinit may kill
 	DrainBy     time.Duration // the ON_DRAIN hooks and the drain end by then
-	Window      time.Duration // and the ON_STOP hooks by then
+	SignalBy    time.Duration // and the ON_STOP hooks by then: the window, but for a guess
+	Window      time.Duration
 	DiagnoseAt  time.Duration // when an armed stop starts to say who is left
 	KillAt      time.Duration
 	KillWait    time.Duration // for the killed to go
@@ -50,7 +51,7 @@ type Plan struct {
 	Recommended time.Duration
 	Warnings    []string
 
-	needed time.Duration // before the kill, by what was stated
+	needed, available time.Duration // before the kill, by what was stated and by the grace period
 }
 
 const (
@@ -80,7 +81,7 @@ func Compute(in Input) Plan {
 	if !plan.Fits {
 		plan.Warnings = append(plan.Warnings, fmt.Sprintf(
 			"the budget does not fit: the drain, hooks and app may need %s, but a grace period of %s leaves them %s; %s",
-			Seconds(plan.needed), Seconds(plan.Grace), Seconds(plan.KillAt), plan.Remedy(recommended)))
+			Seconds(plan.needed), Seconds(plan.Grace), Seconds(plan.available), plan.Remedy(recommended)))
 	}
 	return plan
 }
@@ -92,29 +93,36 @@ func divide(in Input, grace time.Duration, armed bool) Plan {
 	p.KillAt = available - exitReserve
 	p.Drain = drainWanted(in)
 
-	beforeSignal := in.statedDrain(p.Drain) + in.stated(hooks.OnDrain) + in.stated(hooks.OnStop)
-	stated := beforeSignal + in.statedAppTimeout() + in.stated(hooks.OnKill)
-	p.needed = stated - in.statedDrain(p.Drain) + p.Drain.Least
-	p.Fits = stated+in.stated(hooks.OnExit) == 0 || p.needed <= p.KillAt && p.KillAt > 0
+	beforeSignal := p.Drain.Least + in.stated(hooks.OnDrain) + in.stated(hooks.OnStop)
+	p.needed = beforeSignal + in.statedAppTimeout() + in.stated(hooks.OnKill)
+	allDefaults := p.needed-p.Drain.Least+in.statedDrain(p.Drain)+in.stated(hooks.OnExit) == 0
+	p.Fits = allDefaults || p.needed <= p.KillAt && p.KillAt > 0
 	if !p.Fits {
 		exitReserve = min(exitReserve, available/2)
 	}
 	p.ExitReserve, p.KillAt = exitReserve, available-exitReserve
+	p.available = p.KillAt
 
+	stopReserve := p.reserve(hooks.OnStop)
 	p.AppTimeout = in.statedAppTimeout()
+	afterSignal := p.AppTimeout + in.stated(hooks.OnKill)
 	if in.AppTimeout == nil && p.AppTimeout == 0 {
 		p.AppTimeout = p.KillAt / 2
-		if p.Fits { // a default gives way to what was stated
-			p.AppTimeout = min(p.AppTimeout, p.KillAt-beforeSignal)
+		if left := p.KillAt - beforeSignal; p.Fits && !allDefaults { // a default gives way to what was stated
+			p.AppTimeout = min(p.AppTimeout, max(left-(stopReserve-in.stated(hooks.OnStop)), left/2))
 		}
+		afterSignal = p.AppTimeout
 	}
-	p.Window = max(p.KillAt-p.AppTimeout, min(leastWindow, p.KillAt/2))
-	stopReserve := p.reserve(hooks.OnStop)
+	p.Window = max(p.KillAt-afterSignal, min(leastWindow, p.KillAt/2))
 	if !p.Fits || stopReserve != in.stated(hooks.OnStop) {
 		stopReserve = min(stopReserve, max(p.Window/2, min(in.stated(hooks.OnStop), p.Window*3/4)))
 	}
 	p.DrainBy = p.Window - stopReserve
-	p.boundDrain(stopReserve)
+	if !armed {
+		p.allowForGuess(stopReserve)
+	}
+	p.SignalBy = p.DrainBy + stopReserve
+	p.boundDrain()
 
 	lead := min(diagnosisTime, p.KillAt/10) + p.reserve(hooks.OnKill)
 	p.DiagnoseAt = max(p.KillAt-lead, min(p.Window, p.KillAt))

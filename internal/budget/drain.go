@@ -33,32 +33,35 @@ func (in Input) statedDrain(drain traffic.Limits) time.Duration {
 	return 0
 }
 
-// boundDrain fits the drain into the window. Under an assumed grace period the
-// drain is short unless the user stated a longer one, and then the guess gives way.
-func (p *Plan) boundDrain(stopReserve time.Duration) {
+// allowForGuess adjusts a plan whose grace period is assumed. The real one may
+// be shorter, so the steps before the signal are brief; or longer, so what the
+// user stated is honoured.
+func (p *Plan) allowForGuess(stopReserve time.Duration) {
+	wanted := p.statedDrain(p.Drain)
+	if p.Drain.Mode == traffic.Traffic || p.Drain.Mode == traffic.Fast {
+		wanted = or(p.DrainMax, wanted)
+	}
+	hooksTake := p.stated(hooks.OnDrain)
+	if p.DrainBy = min(p.DrainBy, hooksTake+leastDrain); wanted > 0 {
+		p.DrainBy = max(p.DrainBy, hooksTake+wanted)
+	}
+	if p.Window = max(p.Window, p.DrainBy+stopReserve); p.Window >= p.KillAt {
+		p.KillAt = p.Window + p.AppTimeout
+	}
+}
+
+// boundDrain fits the drain into its part of the window.
+func (p *Plan) boundDrain() {
 	drain := &p.Drain
-	if drain.Mode == traffic.Off {
-		return
-	}
-	if drain.Mode != traffic.Fixed {
+	if drain.Mode == traffic.Traffic || drain.Mode == traffic.Fast {
 		drain.Most = or(p.DrainMax, p.DrainBy)
-	}
-	if !p.Armed {
-		wanted := p.statedDrain(*drain)
-		if drain.Mode != traffic.Fixed {
-			wanted = or(p.DrainMax, wanted)
-			drain.Most = or(p.DrainMax, max(wanted, leastDrain))
-		}
-		if end := p.stated(hooks.OnDrain) + wanted; wanted > 0 && end > p.DrainBy {
-			p.DrainBy, p.Window = end, end+stopReserve
-			if p.Window >= p.KillAt {
-				p.KillAt = p.Window + p.AppTimeout
-			}
+		if !p.Armed {
+			drain.Most = or(p.DrainMax, max(drain.Least, leastDrain))
 		}
 	}
 	drain.Most = min(drain.Most, p.DrainBy)
 	drain.Least = min(drain.Least, drain.Most)
-	drain.MostForOld = min(or(p.DrainMax, max(oldTrafficLimit, drain.Least)), drain.Most)
+	drain.MostForOld = min(max(or(p.DrainMax, oldTrafficLimit), drain.Least), drain.Most)
 }
 
 // DrainSpan is the drain's length in words.

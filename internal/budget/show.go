@@ -97,7 +97,7 @@ func (p Plan) spanWindow(span func(string, time.Duration, string), at *time.Dura
 	}
 	span("drain", drain, remark)
 	if len(p.Hooks[hooks.OnStop]) > 0 {
-		span("ON_STOP", min(p.reserve(hooks.OnStop), p.PreStop+p.Window-*at), "hooks")
+		span("ON_STOP", min(p.reserve(hooks.OnStop), p.PreStop+p.SignalBy-*at), "hooks")
 	}
 }
 

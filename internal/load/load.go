@@ -24,6 +24,7 @@ const (
 	Reset       Failure = "reset"
 	Truncated   Failure = "truncated"
 	ServerError Failure = "5xx"
+	ClientError Failure = "4xx"
 	TimedOut    Failure = "timeout"
 	Other       Failure = "other"
 )
@@ -32,6 +33,7 @@ const (
 type Client struct {
 	URL       string
 	KeepAlive bool
+	Strict    bool          // a 4xx is a failure, not just a sign of life
 	Timeout   time.Duration // 0 for none
 	Dial      func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -72,6 +74,9 @@ func (c *Client) Fetch(ctx context.Context) Failure {
 	}
 	if response.StatusCode >= 500 {
 		return ServerError
+	}
+	if response.StatusCode >= 400 && c.Strict {
+		return ClientError
 	}
 	return ""
 }

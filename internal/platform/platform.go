@@ -52,7 +52,7 @@ func Detect(getenv func(string) string, underRuntime func() bool) Platform {
 		return Heroku
 	case getenv("INVOCATION_ID") != "":
 		return Systemd
-	case getenv("container") == "podman":
+	case getenv("container") == "podman" && underRuntime():
 		return Podman
 	case underRuntime():
 		return Docker

@@ -23,6 +23,7 @@ type Stat struct {
 	Comm    string
 	State   byte
 	Parent  int
+	Group   int
 	Session int
 	Threads int
 	exit    syscall.WaitStatus
@@ -68,7 +69,7 @@ func ReadStat(pid int) (Stat, error) {
 
 // The name may hold spaces and parentheses, so it ends at the last ")".
 func parseStat(data []byte) (Stat, error) {
-	const state, parent, session, threads, start, exit = 3, 4, 6, 20, 22, 52
+	const state, parent, group, session, threads, start, exit = 3, 4, 5, 6, 20, 22, 52
 	left, right := bytes.IndexByte(data, '('), bytes.LastIndexByte(data, ')')
 	if left < 0 || right < left {
 		return Stat{}, errMalformed
@@ -82,6 +83,8 @@ func parseStat(data []byte) (Stat, error) {
 			stat.State = field[0]
 		case parent:
 			stat.Parent = int(number(field, 10))
+		case group:
+			stat.Group = int(number(field, 10))
 		case session:
 			stat.Session = int(number(field, 10))
 		case threads:

@@ -77,8 +77,10 @@ func (f findings) signal() verdict {
 			"leave GRACEINIT_TARGET at auto, and have a script that traps TERM pass it on, or exec the app")
 	case f.report.ExitedFirst:
 		return skip("the app exited during the steps before its signal")
+	case slices.ContainsFunc(f.report.Deliveries, func(d signals.Delivery) bool { return d.Trap || d.Workload }):
+		return pass("the start script's trap got the signal, and the app ended")
 	}
-	return pass("the start script got the signal, and the app ended")
+	return fail("only the start script was running, so no signal reached the app", "set GRACEINIT_READY_CHECK to something that shows that the app is up")
 }
 
 func (f findings) readiness() verdict {
@@ -108,12 +110,14 @@ func (f findings) slowRequest() verdict {
 	switch {
 	case !f.slowSent:
 		return skip("no --slow-url was given")
+	case f.slow == load.ClientError:
+		return fail("the slow request was answered with a 4xx", "give --slow-url a page that exists and needs no login")
 	case f.slow != "" && f.report.Killed:
 		return fail("the slow request was still open at the kill", "raise the grace period; close an endless stream from a GRACEINIT_ON_STOP hook")
 	case f.slow != "":
 		return fail("the slow request failed: "+string(f.slow), finishRequests)
 	case f.slowEndedEarly:
-		return skip("the slow request was over before the stop began, so it proves nothing")
+		return skip("the slow request was over too soon to prove anything")
 	}
 	return pass("the slow request completed")
 }

@@ -126,8 +126,9 @@ func (r *rehearsal) exercise() error {
 	withdraw := func() {
 		if r.slowSent = slow != nil; r.slowSent {
 			requests.Go(func() {
+				sent := time.Now()
 				r.slow = slow.Fetch(answering)
-				r.slowEndedEarly = !r.stopBegan()
+				r.slowEndedEarly = time.Since(sent) < headStart || !r.stopBegan()
 			})
 		}
 		close(withdrawn)

@@ -63,6 +63,7 @@ func (r *rehearsal) awaitApp() (client, slow *load.Client, err error) {
 		failure := client.Fetch(ctx)
 		if failure == "" && r.SlowURL != "" {
 			slow = resolve(r.SlowURL)
+			slow.Strict = true
 		}
 		if failure == "" {
 			return client, slow, nil

@@ -3,6 +3,7 @@ package settings
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 
@@ -38,6 +39,10 @@ func (l *loader) loadHooks() {
 func (l *loader) loadHook(name, value string) hooks.Hook {
 	const example = "POST http://127.0.0.1:8080/internal/prestop"
 	problemsBefore := len(l.problems)
+	// The shell would take such a URL for a command, and print it.
+	if _, err := hooks.Expand(web.Request{URL: hooks.Unquote(value)}, hooks.LookupIn(l.environment)); err == nil {
+		value = "GET " + hooks.Unquote(value)
+	}
 	hook, err := hooks.Parse(name, value)
 	switch {
 	case len(value) > longestHook:
@@ -47,7 +52,7 @@ func (l *loader) loadHook(name, value string) hooks.Hook {
 	case hook.IsHTTP() && !web.Available:
 		l.refuse(name, "", true, web.ErrSlim, `["/app/ctl", "drain"]`)
 	case hook.Shell && isOneQuotedPhrase(value):
-		l.Warnings = append(l.Warnings, Prefix+name+" is wholly in quotes, so the shell will take it for one program's name; an env file needs no quotes")
+		l.refuse(name, "", true, errors.New("it is wholly in quotes, so the shell would take it for one program's name; an env file needs no quotes"), "/app/ctl drain")
 	}
 
 	if text, set := l.take(name + "_TIMEOUT"); set {
@@ -93,5 +98,9 @@ func (l *loader) loadRequestPart(hook hooks.Hook, part, example string, parse fu
 
 func isOneQuotedPhrase(value string) bool {
 	inner := hooks.Unquote(value)
-	return inner != value && strings.Contains(inner, " ") && !strings.Contains(inner, value[:1])
+	if inner == value || !strings.Contains(inner, " ") || strings.Contains(inner, value[:1]) {
+		return false
+	}
+	_, err := os.Stat(inner) // a path with a space needs its quotes
+	return err != nil
 }

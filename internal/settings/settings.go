@@ -160,10 +160,13 @@ func (l *loader) checkTogether() {
 	if l.DrainMin != nil && l.DrainMax != nil && *l.DrainMin > *l.DrainMax {
 		l.refuse("DRAIN_MIN", l.DrainMin.String(), false, fmt.Errorf("it is more than %sDRAIN_MAX, %s", Prefix, l.DrainMax), l.DrainMax.String())
 	}
-	if l.Grace == nil || *l.Grace == 0 {
+	if l.Drain == traffic.Fixed && (l.DrainMin != nil && l.DrainFor < *l.DrainMin || l.DrainMax != nil && l.DrainFor > *l.DrainMax) {
+		l.refuse("DRAIN", l.DrainFor.String(), false, fmt.Errorf("it is outside %[1]sDRAIN_MIN and %[1]sDRAIN_MAX", Prefix), "traffic")
+	}
+	if l.Grace == nil {
 		return
 	}
-	if spent := l.Spent(*l.Grace); spent >= *l.Grace {
+	if spent := l.Spent(*l.Grace); spent >= *l.Grace && *l.Grace > 0 {
 		l.refuse("GRACE_PERIOD", l.Grace.String(), false,
 			fmt.Errorf("%[1]sPRESTOP and %[1]sMARGIN take %s, which leaves no time to stop", Prefix, spent), budget.Seconds(spent+30*time.Second))
 	}

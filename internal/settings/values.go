@@ -14,7 +14,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/graceinit/graceinit/hooks"
 	"github.com/graceinit/graceinit/internal/traffic"
 	"github.com/graceinit/graceinit/internal/web"
 	"github.com/graceinit/graceinit/signals"
@@ -71,7 +70,7 @@ func list[T any](target *[]T, text string, parse func(string) (T, error)) error 
 		text = text[1 : len(text)-1]
 	}
 	for item := range strings.FieldsFuncSeq(text, func(c rune) bool { return c == ',' || c == ';' || unicode.IsSpace(c) }) {
-		value, err := parse(hooks.Unquote(item))
+		value, err := parse(strings.Trim(item, `"'`))
 		if err != nil {
 			return fmt.Errorf("%.40q is %w", item, err)
 		}

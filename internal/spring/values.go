@@ -2,6 +2,7 @@ package spring
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -69,8 +70,8 @@ func parseISO(text string) (total time.Duration, err error) {
 	}, clock)
 	part, err := time.ParseDuration(clock)
 	_, fraction, _ := strings.Cut(clock, ".")
-	inOrder := units == "hs" || strings.Contains("hms", units) && !strings.Contains(clock, "ms")
-	if err != nil || units == "" || !inOrder || strings.ContainsAny(fraction, "hm") || part > longest-total {
+	inOrder := slices.Contains([]string{"h", "m", "s", "hm", "hs", "ms", "hms"}, units) && !strings.Contains(clock, "ms")
+	if err != nil || !inOrder || strings.ContainsAny(fraction, "hm") || part > longest-total {
 		return 0, errDuration
 	}
 	return total + part, nil

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -92,7 +93,7 @@ func RealRoot() bool { return os.Geteuid() == 0 && os.Getenv(userVariable) == ""
 // and only the given environment.
 func Container(environment []string, args ...string) *exec.Cmd {
 	command := exec.Command("/proc/self/exe", args...)
-	command.Env = append(environment[:len(environment):len(environment)], stageVariable+"=container")
+	command.Env = slices.Concat(environment, []string{stageVariable + "=container"})
 	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS, Setsid: true}
 	return command
 }

@@ -58,11 +58,12 @@ func watch(ctx context.Context, limits Limits, scope Scope, start time.Time) (Re
 		nextDump time.Duration
 	)
 	observer := newObserver(scope)
+	closed := func(socket sockdiag.Socket) { observer.closed(socket, time.Since(start)) }
 	states := sockdiag.AllStates
 	for {
 		// Events carry no time, so they are read every tick, and before the dump,
 		// which could otherwise bring back a socket that they have just removed.
-		missed, err := closures.Read(func(socket sockdiag.Socket) { observer.closed(socket, time.Since(start)) })
+		missed, err := closures.Read(closed)
 		began := time.Since(start)
 		dumps := err == nil && began >= nextDump
 		if dumps {
@@ -70,6 +71,9 @@ func watch(ctx context.Context, limits Limits, scope Scope, start time.Time) (Re
 			err = sockdiag.Dump(states, func(socket sockdiag.Socket) { observer.open(socket, time.Since(start)) })
 			states &^= sockdiag.TimeWait.Only()
 			nextDump = began + (time.Since(start)-began)*(1+restPerDump)
+		}
+		if err == nil && !observer.seeded { // what closed before the first dump came to it
+			_, err = closures.Read(closed)
 		}
 		if err != nil {
 			return result, err

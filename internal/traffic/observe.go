@@ -24,6 +24,7 @@ const (
 // observer turns sockets into observations. It makes no system call.
 type observer struct {
 	Scope
+	seeded   bool // the first tick is only history: it holds the hooks' own calls
 	dumps    uint32
 	known    map[uint64]connection // by cookie
 	peers    map[netip.Addr]*[2]time.Duration
@@ -113,7 +114,7 @@ func (o *observer) finish(now time.Duration, dumped bool) Observation {
 	o.judgeArrivals()
 	seen := o.current
 	seen.At = now
-	o.current.New, o.current.Data = false, false
+	o.current.New, o.current.Data, o.seeded = false, false, true
 	if dumped {
 		for cookie, connection := range o.known {
 			if o.dumps-connection.dump > 2 { // its destroy event was lost
@@ -132,7 +133,7 @@ func (o *observer) beginDump() {
 func (o *observer) judgeArrivals() {
 	sort.Slice(o.arrivals, func(i, j int) bool { return o.arrivals[i].at < o.arrivals[j].at })
 	for _, arrival := range o.arrivals {
-		if !o.isProbe(arrival) && arrival.at > 0 {
+		if !o.isProbe(arrival) && o.seeded && arrival.at > 0 {
 			if arrival.new {
 				o.current.New, o.lastNew = true, max(o.lastNew, arrival.at)
 			} else {

@@ -83,6 +83,7 @@ const (
 
 // History is what a drain has seen so far.
 type History struct {
+	Listened   bool
 	BusyTicks  int
 	Last       time.Duration // of any traffic
 	LastNew    time.Duration // 0 if no connection came
@@ -91,7 +92,7 @@ type History struct {
 
 // Add returns the history with one more observation.
 func (h History) Add(o Observation) History {
-	if !o.New && !o.Data {
+	if h.Listened = h.Listened || o.Listening; !o.New && !o.Data {
 		return h
 	}
 	if h.BusyTicks > 0 {
@@ -117,7 +118,7 @@ func (l Limits) Ends(h History, o Observation) Reason {
 		return at > 0 && o.At-at < min(max(stillArriving, 2*h.LongestGap), quietFor)
 	}
 	switch {
-	case !o.Listening && !pending:
+	case h.Listened && !o.Listening && !pending:
 		return Closed
 	case quiet && !pending && !pastOld:
 		return Quiet

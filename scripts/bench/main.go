@@ -20,7 +20,7 @@ func main() {
 	benchmarks := map[string]func([]string){"overhead": overhead, "stop": stopCost, "sockets": sockets, "pinned": pinned, "rollout": rollout}
 	// These run under an init, or in a cluster.
 	parts := map[string]func([]string){"echo": echoSignals, "hold": holdConnections, "load": loadUntilEOF}
-	switch args := append(os.Args[1:], ""); {
+	switch args := slices.Concat(os.Args[1:], []string{""}); {
 	case parts[args[0]] != nil:
 		parts[args[0]](os.Args[2:])
 	case benchmarks[args[0]] == nil:

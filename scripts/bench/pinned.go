@@ -35,7 +35,7 @@ func pinned(args []string) {
 					lost, next atomic.Int64
 					workers    sync.WaitGroup
 				)
-				for range 25 {
+				for range 10 {
 					workers.Go(func() {
 						for seed := next.Add(1); seed <= int64(*stops); seed = next.Add(1) {
 							lost.Add(int64(stopPinned(drain, graceful, load.Random(rate, uint64(seed)), replacement)))
