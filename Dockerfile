@@ -2,7 +2,7 @@
 ARG GO_IMAGE=golang:1.26
 
 FROM ${GO_IMAGE} AS build
-ARG VERSION
+ARG VERSION=""
 WORKDIR /src
 COPY . .
 RUN scripts/build.sh /graceinit

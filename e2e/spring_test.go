@@ -135,6 +135,16 @@ func TestSpringBootHeldUpByAStreamIsDiagnosed(t *testing.T) {
 	})
 }
 
+func TestSpringBootsOwnHookIsNotTraffic(t *testing.T) {
+	onSpring(t, func(t *testing.T, start func(box, ...string) springApp) {
+		app := start(settings("DRAIN_MIN=0", "ON_DRAIN=POST $APP/internal/prestop"))
+		app.stop(143)
+		if last, seen := app.report()["last_request_ms"]; seen {
+			t.Errorf("a request is reported at %v ms", last)
+		}
+	})
+}
+
 func TestSpringBootShutdownEndpoint(t *testing.T) {
 	onSpring(t, func(_ *testing.T, start func(box, ...string) springApp) {
 		app := start(settings("DRAIN=10m", "ON_DRAIN=POST $APP/actuator/shutdown"),

@@ -54,6 +54,9 @@ func isNameCharacter(c rune) bool {
 // Expand fills in each ${VAR}, escaped for where it lands, and checks the result.
 func Expand(template web.Request, lookup Lookup) (web.Request, error) {
 	request := web.Request{Method: template.Method}
+	if !web.Available { // a constant, so the slim build links none of what follows
+		return request, web.ErrSlim
+	}
 	var err error
 	if request.URL, err = expand(template.URL, lookup, escapeInURL); err != nil {
 		return request, err

@@ -48,8 +48,8 @@ func (r *round) end(script *Process) {
 		return // it only passes on the status; on TERM, su would sleep for 2 s
 	case script.doomed:
 		r.act(Send, script, unix.SIGKILL, "the script must not go on after its command was cut short")
-	case script.Blocked.Has(unix.SIGTERM): // shells block it around fork
-		r.act(Send, script, unix.SIGKILL, "the script was about to start another command")
+	case script.Blocked.Has(unix.SIGTERM): // it would first finish a fork
+		r.act(Send, script, unix.SIGKILL, "the script's commands have ended, and it blocks TERM")
 	case script.Interactive:
 		r.act(Send, script, unix.SIGHUP, "an interactive shell ignores TERM")
 	default:

@@ -23,7 +23,7 @@ type Inbox struct {
 // would end graceinit or are sent routinely, are made before the app starts.
 var urgent = proc.SetOf(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTERM)
 
-// Listen catches the usual stop signals. It is the first thing main does:
+// Listen catches the usual stop signals. It must come early in main:
 // until then, TERM ends the process.
 func Listen() *Inbox {
 	inbox := &Inbox{Stop: make(chan os.Signal, 16), Other: make(chan os.Signal, 256)}

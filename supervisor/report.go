@@ -61,7 +61,7 @@ func (s *Supervisor) report(state State) Report {
 			text += "; some processes outlived it"
 		}
 	}
-	line := s.Log.At(level, "stopped").Int64("total_ms", r.Total.Milliseconds()).Int("exit_code", r.ExitCode).Bool("killed", r.Killed)
+	line := s.Log.Last(level, "stopped").Int64("total_ms", r.Total.Milliseconds()).Int("exit_code", r.ExitCode).Bool("killed", r.Killed)
 	for _, phase := range StopPhases {
 		line.Int64(phase.String()+"_ms", r.Spent[phase].Milliseconds())
 	}

@@ -128,7 +128,10 @@ func (s *Supervisor) watchChild(child *reaper.Child, tree *signals.Tree) {
 // prompt returns and fg works. At the top of a session nobody could type fg,
 // so the app goes on, as the kernel would have it without an init.
 func (s *Supervisor) childPaused(tree *signals.Tree) {
-	if session, _ := unix.Getsid(0); os.Getpid() != 1 && session != unix.Getpgrp() {
+	if session, _ := unix.Getsid(0); s.App.Terminal.HeldBy(unix.Getpgrp()) && !s.forwardedPause.Load() {
+		s.App.Terminal.Pass(unix.Getpgrp(), tree.PID) // fg on a job that was running sends no CONT
+		tree.Forward(unix.SIGCONT)
+	} else if os.Getpid() != 1 && session != unix.Getpgrp() {
 		s.App.Terminal.Pass(tree.PID, unix.Getpgrp())
 		_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 	} else if !s.forwardedPause.Load() && s.App.Terminal.HeldBy(tree.PID) {

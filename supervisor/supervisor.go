@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -128,11 +129,15 @@ func (s *Supervisor) dieWithParent() {
 	if s.ParentDeath == 0 {
 		return
 	}
-	parent := os.Getppid()
-	_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(s.ParentDeath), 0, 0, 0) // the signal has been checked
-	if os.Getppid() != parent {
-		_ = unix.Kill(os.Getpid(), s.ParentDeath)
-	}
+	// The setting belongs to a thread, and is lost if that one changes its file-system user.
+	go func(parent int) {
+		runtime.LockOSThread()
+		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(s.ParentDeath), 0, 0, 0) // the signal has been checked
+		if os.Getppid() != parent {
+			_ = unix.Kill(os.Getpid(), s.ParentDeath)
+		}
+		select {}
+	}(os.Getppid())
 }
 
 func (s *Supervisor) orphanReaped(pid int, status syscall.WaitStatus) {

@@ -41,24 +41,35 @@ type Log struct {
 	mutex   sync.Mutex
 	queue   []line
 	dropped int
+	sealed  bool          // the last line is in
 	idle    chan struct{} // closed when the writer has emptied the queue; nil if there is none
 }
 
 type line struct {
-	text  []byte
-	plain bool
+	text        []byte
+	plain, last bool
 }
 
 // New returns a log on output. It starts no goroutine until there is a line.
 func New(output io.Writer, level zerolog.Level, format Format) *Log {
 	l := &Log{format: format, output: output}
-	l.logger = zerolog.New(l).Level(level)
+	l.logger = zerolog.New(queueWriter{log: l}).Level(level)
 	return l
 }
 
 // At begins a line about the named event.
 func (l *Log) At(level zerolog.Level, event string) *zerolog.Event {
-	entry := l.logger.WithLevel(level)
+	return begin(l.logger, level, event)
+}
+
+// Last is At for the line that ends the log. Work that was cut short may still
+// have something to say, which is dropped.
+func (l *Log) Last(level zerolog.Level, event string) *zerolog.Event {
+	return begin(l.logger.Output(queueWriter{l, true}), level, event)
+}
+
+func begin(logger zerolog.Logger, level zerolog.Level, event string) *zerolog.Event {
+	entry := logger.WithLevel(level)
 	if !entry.Enabled() {
 		return entry
 	}
@@ -83,18 +94,26 @@ func (l *Log) Refuse(cause error) {
 	for problem := range strings.SplitSeq(cause.Error(), "\n") {
 		fmt.Fprintf(&text, "graceinit: %s\n", Printable(problem))
 	}
-	l.enqueue(line{text.Bytes(), true})
+	l.enqueue(line{text: text.Bytes(), plain: true})
 }
 
-// Write queues one of zerolog's lines.
-func (l *Log) Write(text []byte) (int, error) {
-	l.enqueue(line{text: bytes.Clone(text)})
+type queueWriter struct {
+	log  *Log
+	last bool
+}
+
+func (w queueWriter) Write(text []byte) (int, error) {
+	w.log.enqueue(line{text: bytes.Clone(text), last: w.last})
 	return len(text), nil
 }
 
 func (l *Log) enqueue(next line) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+	if l.sealed {
+		return
+	}
+	l.sealed = next.last
 	if l.queue = append(l.queue, next); len(l.queue) > queueLength {
 		l.queue = l.queue[1:]
 		l.dropped++
@@ -137,7 +156,9 @@ func (l *Log) writeQueue(onTerminal bool) {
 			return
 		}
 		if dropped > 0 {
-			l.Warn("log_dropped").Int("lines", dropped).Msg("stderr did not keep up, so lines were dropped")
+			var notice bytes.Buffer
+			begin(l.logger.Output(&notice), zerolog.WarnLevel, "log_dropped").Int("lines", dropped).Msg("stderr did not keep up, so lines were dropped")
+			write(formatted, notice.Bytes())
 		}
 		if next.plain {
 			write(l.output, next.text)

@@ -1,7 +1,6 @@
 package logging
 
 import (
-	"bufio"
 	"io"
 	"strings"
 	"testing"
@@ -15,14 +14,20 @@ func TestStuckOutputDropsTheOldestLinesAndSaysSo(t *testing.T) {
 	for range 10 * queueLength {
 		log.Info("filler").Msg("")
 	}
-	log.Info("last").Msg("")
+	log.Last(zerolog.InfoLevel, "last").Msg("")
+	log.Info("late").Msg("")
 	log.Flush() // returns, though nothing has been read
 
-	var read strings.Builder
-	for lines := bufio.NewScanner(reader); !strings.Contains(read.String(), "log_dropped") && lines.Scan(); {
-		read.WriteString(lines.Text() + "\n")
-	}
-	if lines := strings.Count(read.String(), "\n"); lines > queueLength+3 || !strings.Contains(read.String(), `"event":"last"`) {
-		t.Errorf("%d lines, ending %s", lines, read.String()[read.Len()-300:])
+	log.mutex.Lock()
+	written := log.idle
+	log.mutex.Unlock()
+	go func() {
+		<-written
+		_ = writer.Close()
+	}()
+	text, _ := io.ReadAll(reader)
+	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
+	if len(lines) > queueLength+3 || !strings.Contains(string(text), "log_dropped") || !strings.Contains(lines[len(lines)-1], `"event":"last"`) {
+		t.Errorf("%d lines, ending in %s", len(lines), lines[len(lines)-1])
 	}
 }

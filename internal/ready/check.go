@@ -53,7 +53,7 @@ func get(ctx context.Context, url string) error {
 // Probe asks the graceinit that runs with the same settings whether it is ready.
 func Probe(file, healthAddress string) error {
 	switch {
-	case healthAddress != "":
+	case web.Available && healthAddress != "":
 		host, port, _ := net.SplitHostPort(healthAddress)
 		if host == "" || net.ParseIP(host).IsUnspecified() {
 			host = "127.0.0.1" // Go binds both families for any wildcard

@@ -40,8 +40,11 @@ func (l *loader) loadHook(name, value string) hooks.Hook {
 	const example = "POST http://127.0.0.1:8080/internal/prestop"
 	problemsBefore := len(l.problems)
 	// The shell would take such a URL for a command, and print it.
-	if _, err := hooks.Expand(web.Request{URL: hooks.Unquote(value)}, hooks.LookupIn(l.environment)); err == nil {
-		value = "GET " + hooks.Unquote(value)
+	if variable, found := strings.CutPrefix(hooks.Unquote(value), "${"); found {
+		variable, _, _ = strings.Cut(variable, "}")
+		if base, _ := hooks.LookupIn(l.environment)(variable); web.IsURL(base) {
+			value = "GET " + hooks.Unquote(value)
+		}
 	}
 	hook, err := hooks.Parse(name, value)
 	switch {
@@ -86,6 +89,7 @@ func (l *loader) loadRequestPart(hook hooks.Hook, part, example string, parse fu
 	case !set:
 	case !hook.IsHTTP():
 		err = fmt.Errorf("%s%s is a command, and only an HTTP hook takes this", Prefix, hook.Name)
+	case !web.Available: // the hook itself has been refused
 	case len(text) > longestHook:
 		err = errHookTooLong
 	default:

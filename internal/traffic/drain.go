@@ -16,86 +16,98 @@ type Result struct {
 }
 
 const (
-	tick     = 50 * time.Millisecond
-	lullTick = 5 * time.Millisecond
+	tick = 50 * time.Millisecond
+	// Destroy events carry no time, and telling a probe needs it to within 30 ms.
+	shortTick = 5 * time.Millisecond
 	// A dump of 50,000 sockets takes about 100 ms, so dumps rest in proportion.
 	restPerDump = 4
 )
 
+var errNoPorts = errors.New("the workload's ports cannot be seen; set GRACEINIT_DRAIN_PORTS")
+
 // Drain returns once traffic has stopped, or the limits or ctx end the wait. If
 // sockets cannot be watched it calls blind and waits for the least time.
 func Drain(ctx context.Context, limits Limits, scope Scope, blind func(error)) Result {
-	start := time.Now()
-	result := Result{Reason: Waited}
-	wait := limits.Least
+	w := &watcher{observer: newObserver(scope), start: time.Now()}
 	if limits.Mode != Fixed {
-		var err error
-		if result, err = watch(ctx, limits, scope, start); err == nil {
-			return result
+		if err := w.watch(ctx, limits); err != nil {
+			blind(err)
 		}
-		blind(err)
-		result.Reason = Waited
 	}
-	if !sleep(ctx, wait-time.Since(start)) {
-		result.Reason = Interrupted
+	if w.Reason == "" {
+		if w.Reason = Waited; !sleep(ctx, limits.Least-w.now()) {
+			w.Reason = Interrupted
+		}
 	}
-	result.Took = time.Since(start)
-	return result
+	w.Took = w.now()
+	return w.Result
 }
 
-func watch(ctx context.Context, limits Limits, scope Scope, start time.Time) (Result, error) {
-	if len(scope.Ports) == 0 {
-		return Result{}, errNoPorts
-	}
-	closures, err := sockdiag.WatchClosures()
-	if err != nil {
-		return Result{}, err
-	}
-	defer closures.Close()
+type watcher struct {
+	Result
+	observer *observer
+	closures *sockdiag.Closures
+	start    time.Time
+	nextDump time.Duration
+	missed   bool // events were lost, which only much traffic can cause
+}
 
-	var (
-		result   Result
-		nextDump time.Duration
-	)
-	observer := newObserver(scope)
-	closed := func(socket sockdiag.Socket) { observer.closed(socket, time.Since(start)) }
-	states := sockdiag.AllStates
-	for {
-		// Events carry no time, so they are read every tick, and before the dump,
-		// which could otherwise bring back a socket that they have just removed.
-		missed, err := closures.Read(closed)
-		began := time.Since(start)
-		dumps := err == nil && began >= nextDump
+func (w *watcher) now() time.Duration { return time.Since(w.start) }
+
+func (w *watcher) watch(ctx context.Context, limits Limits) (err error) {
+	if len(w.observer.Ports) == 0 {
+		return errNoPorts
+	}
+	if w.closures, err = sockdiag.WatchClosures(); err != nil {
+		return err
+	}
+	defer w.closures.Close()
+
+	for nextTick := time.Duration(0); ; {
+		ticks := w.now() >= nextTick
+		dumps := ticks && w.now() >= w.nextDump
 		if dumps {
-			observer.beginDump()
-			err = sockdiag.Dump(states, func(socket sockdiag.Socket) { observer.open(socket, time.Since(start)) })
-			states &^= sockdiag.TimeWait.Only()
-			nextDump = began + (time.Since(start)-began)*(1+restPerDump)
+			err = w.dump()
 		}
-		if err == nil && !observer.seeded { // what closed before the first dump came to it
-			_, err = closures.Read(closed)
+		if err := errors.Join(err, w.readClosures()); err != nil {
+			return err
 		}
-		if err != nil {
-			return result, err
+		if now := w.now(); ticks {
+			seen := w.observer.finish(now, dumps)
+			seen.New, w.missed = seen.New || w.missed, false
+			w.History = w.Add(seen)
+			// Only a fresh dump can show that nothing has come.
+			if reason := limits.Ends(w.History, seen); reason != "" && (dumps || now >= limits.Most) {
+				w.Reason = reason
+				return nil
+			}
+			if nextTick = min(now+tick, limits.Most); limits.SeeksLull(w.History, now) {
+				nextTick = min(now+shortTick, limits.Most)
+			}
 		}
-		result.Took = time.Since(start)
-		seen := observer.finish(result.Took, dumps)
-		seen.New = seen.New || missed
-		result.History = result.Add(seen)
-		// Only a fresh dump can show that nothing has come.
-		if reason := limits.Ends(result.History, seen); reason != "" && (dumps || seen.At >= limits.Most) {
-			result.Reason = reason
-			return result, nil
-		}
-		pause := tick
-		if limits.SeeksLull(result.History, seen.At) {
-			pause = lullTick
-		}
-		if !sleep(ctx, min(pause, limits.Most-seen.At)) {
-			result.Reason, result.Took = Interrupted, time.Since(start)
-			return result, nil
+		if !sleep(ctx, min(shortTick, nextTick-w.now())) {
+			w.Reason = Interrupted
+			return nil
 		}
 	}
+}
+
+func (w *watcher) dump() error {
+	states := sockdiag.AllStates
+	if w.observer.seeded {
+		states &^= sockdiag.TimeWait.Only()
+	}
+	began := w.now()
+	w.observer.beginDump()
+	err := sockdiag.Dump(states, func(socket sockdiag.Socket) { w.observer.open(socket, w.now()) })
+	w.nextDump = w.now() + (w.now()-began)*restPerDump
+	return err
+}
+
+func (w *watcher) readClosures() error {
+	missed, err := w.closures.Read(func(socket sockdiag.Socket) { w.observer.closed(socket, w.now()) })
+	w.missed = w.missed || missed
+	return err
 }
 
 func sleep(ctx context.Context, d time.Duration) (slept bool) {
@@ -106,5 +118,3 @@ func sleep(ctx context.Context, d time.Duration) (slept bool) {
 		return true
 	}
 }
-
-var errNoPorts = errors.New("the workload's ports cannot be seen; set GRACEINIT_DRAIN_PORTS")

@@ -133,7 +133,8 @@ func (o *observer) beginDump() {
 func (o *observer) judgeArrivals() {
 	sort.Slice(o.arrivals, func(i, j int) bool { return o.arrivals[i].at < o.arrivals[j].at })
 	for _, arrival := range o.arrivals {
-		if !o.isProbe(arrival) && o.seeded && arrival.at > 0 {
+		// Tomcat lets go of a hook's socket a second later, and its age is only so exact.
+		if !o.isProbe(arrival) && o.seeded && arrival.at > probeJitter {
 			if arrival.new {
 				o.current.New, o.lastNew = true, max(o.lastNew, arrival.at)
 			} else {

@@ -29,7 +29,7 @@ func overhead(only []string) {
 		name    string
 		measure func()
 	}{
-		{"size", binarySize}, {"start", startToExit}, {"signal", forwarding}, {"orphans", orphans},
+		{"size", binarySize}, {"start", startToExit}, {"gap", deafAtStart}, {"signal", forwarding}, {"orphans", orphans},
 		{"idle", idle}, {"probes", probes}, {"kill", killLateness},
 	} {
 		if len(only) == 0 || slices.Contains(only, figure.name) {
@@ -66,6 +66,27 @@ func startToExit() {
 		start := time.Now()
 		check(command.Run())
 		return milliseconds(time.Since(start))
+	})
+}
+
+// deafAtStart sends TERM at moments spread evenly over the start. The share
+// that does not end in a clean 143 gives the time for which an init cannot hear it.
+func deafAtStart() {
+	const span, moments = 5 * time.Millisecond, 250
+	compare("Time after exec in which TERM is missed, ms", "%.2f", 1, func(init string) float64 {
+		missed := 0
+		for moment := range time.Duration(moments) {
+			command := exec.Command(init, "--", "/bin/sleep", "100")
+			command.Env, command.SysProcAttr = []string{}, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID}
+			check(command.Start())
+			pause := unix.NsecToTimespec(int64(span * moment / moments))
+			_ = unix.Nanosleep(&pause, nil) // time.Sleep is no finer than a millisecond
+			dropped := time.AfterFunc(200*time.Millisecond, func() { _ = command.Process.Kill() })
+			if timeStop(command); !dropped.Stop() || command.ProcessState.ExitCode() != 143 {
+				missed++
+			}
+		}
+		return milliseconds(span) * float64(missed) / moments
 	})
 }
 
