@@ -12,5 +12,10 @@ tags=nethttpomithttp2 compiler=
 if [ "${2:-}" = slim ]; then
 	tags=slim compiler=all=-l
 fi
-CGO_ENABLED=0 GOOS=linux go build -trimpath -buildvcs=false -tags "$tags" -gcflags="$compiler" \
-	-ldflags="-s -w -buildid= -funcalign=8 -X main.version=${VERSION:-}" -o "$output" ./cmd/graceinit
+# x86 needs no padding between functions.
+linker="-s -w -buildid= -X main.version=${VERSION:-}"
+if [ "$(go env GOARCH)" = amd64 ]; then
+	linker="$linker -funcalign=1"
+fi
+CGO_ENABLED=0 GOOS=linux go build -trimpath -buildvcs=false -tags "$tags" -gcflags="$compiler" -ldflags="$linker" \
+	-o "$output" ./cmd/graceinit

@@ -189,9 +189,10 @@ func parseReadyCheck(s *Settings, text string) (err error) {
 	switch {
 	case strings.EqualFold(text, "none"):
 		s.ReadyCheck.None = true
-	case web.IsURL(text) && !web.Available:
-		return web.ErrSlim
 	case web.IsURL(text):
+		if !web.Available {
+			return web.ErrSlim
+		}
 		if parsed, err := url.Parse(text); err != nil || parsed.Host == "" {
 			return errors.New("it is not a valid URL")
 		}
