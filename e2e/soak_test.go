@@ -35,7 +35,7 @@ func TestStopAtAnyMoment(t *testing.T) {
 		check(t, os.WriteFile(directory+"/journal", nil, 0o600))
 		args := [][]string{{"app", "-linger", "0"}, {"sh", "-c", "app -linger 0; note further line"}}[cycle%2]
 		command := exec.Command(bin+"/static/graceinit", args...)
-		command.Dir, command.Env = directory, []string{"PATH=" + searchPath(), "GRACEINIT_GRACE_PERIOD=1h"}
+		command.Dir, command.Env = directory, []string{"PATH=" + searchPath(), "GRACEINIT_GRACE_PERIOD=1h", "GRACEINIT_LOG_LEVEL=debug"}
 		var log buffer
 		command.Stderr = &log
 		check(t, command.Start())
@@ -48,6 +48,9 @@ func TestStopAtAnyMoment(t *testing.T) {
 		status, _ := command.ProcessState.Sys().(syscall.WaitStatus)
 		journal := strings.ReplaceAll(string(must(os.ReadFile(directory+"/journal"))), "\n", ", ")
 		outcome := fmt.Sprintf("%d after %q", proc.ExitCode(status), journal)
+		if strings.Contains(log.String(), `"started"`) && !strings.Contains(log.String(), `"stopping"`) {
+			outcome += ", with no stop sequence for an app that had started"
+		}
 		if outcome != `143 after ""` && outcome != `7 after "app started, app got TERM, app finished, "` {
 			t.Fatalf("cycle %d: exit code %s\n%s", cycle, outcome, &log)
 		}

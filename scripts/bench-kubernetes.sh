@@ -15,7 +15,7 @@ readonly context=$1 image=$2 rollouts=${3:-10} namespace=graceinit-bench-$$
 k() { kubectl --context "$context" --namespace "$namespace" "$@"; }
 
 k create namespace "$namespace" >/dev/null
-trap 'k delete namespace "$namespace" >/dev/null' EXIT
+trap 'kubectl --context "$context" delete namespace "$namespace" >/dev/null' EXIT
 
 # deploy NAME REPLICAS COMMAND [MORE_CONTAINER_FIELDS]
 deploy() {
@@ -54,6 +54,9 @@ measure() {
 	deploy web 3 "$2" "$3, readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1},"
 	sleep 12
 	for ((run = 0; run < rollouts; run++)); do
+		# A SYN sent to a dead pod leaves a conntrack entry that would misroute this
+		# client's later connections for two minutes, so each rollout has a new client.
+		deploy load 1 '[graceinit, sleep, "600"]'
 		# The load ends when restart does, and so closes the pipe.
 		lost=$({ restart >/dev/null && echo; } | k exec -i deployment/load -- bench load "http://$address/")
 		new+=("${lost% *}") kept+=("${lost#* }")
@@ -64,7 +67,6 @@ measure() {
 k create service clusterip web --tcp=80:8080 >/dev/null
 address=$(k get service web -o jsonpath='{.spec.clusterIP}')
 [[ $address != *:* ]] || address="[$address]"
-deploy load 1 '[graceinit, sleep, "86400"]'
 
 server='-listen, ":8080", -delay, 100ms'
 grace='{name: GRACEINIT_GRACE_PERIOD, value: "30"}'

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -12,6 +13,7 @@ type loop struct {
 	start  time.Time
 	events chan Event
 	// These are the loop's whole view of the world.
+	launch    func(State) Event
 	perform   func(context.Context, Action, State)
 	entered   func(State)
 	inboxes   func(Phase) (stop, other <-chan os.Signal)
@@ -33,13 +35,19 @@ func (l *loop) run(state State, actions []Action) State {
 			cancel()
 			return state
 		}
-		for _, action := range actions {
-			l.perform(ctx, action, state)
+		var event Event
+		if slices.Contains(actions, Launch) {
+			// Nothing may come between the fork and its result: a stop would take the app for not started.
+			event = l.launch(state)
+		} else {
+			for _, action := range actions {
+				l.perform(ctx, action, state)
+			}
+			if alarm.Stop(); state.Alarm > 0 {
+				alarm.Reset(state.Alarm - time.Since(l.start))
+			}
+			event = l.next(phase, alarm.C)
 		}
-		if alarm.Stop(); state.Alarm > 0 {
-			alarm.Reset(state.Alarm - time.Since(l.start))
-		}
-		event := l.next(phase, alarm.C)
 		state, actions = Step(state, event, time.Since(l.start))
 	}
 }

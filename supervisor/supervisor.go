@@ -76,7 +76,7 @@ func New(config Config) (*Supervisor, error) {
 	s := &Supervisor{Config: config, said: map[string]bool{}}
 	s.loop = loop{
 		start: time.Now(), events: make(chan Event, 16),
-		perform: s.perform, entered: s.entered, inboxes: s.inboxes, requested: s.requested,
+		launch: s.launch, perform: s.perform, entered: s.entered, inboxes: s.inboxes, requested: s.requested,
 	}
 	s.App.KeepDescriptors()
 	s.Inbox.BeforeStart(s.stopSignals())

@@ -29,8 +29,7 @@ func (s *Supervisor) perform(ctx context.Context, action Action, state State) {
 				done.Code = Refused
 			}
 		})
-	case Launch:
-		s.loop.events <- s.launch(state)
+	case Launch: // the loop does it itself
 	case Withdraw:
 		s.ready.Withdraw()
 		background(func(done *Event) {
