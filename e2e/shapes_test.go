@@ -269,9 +269,9 @@ func TestStartScriptsAtRandomMoments(t *testing.T) {
 			t.Run(name+"/"+shell, func(t *testing.T) {
 				t.Parallel()
 				random := rand.New(rand.NewPCG(1, 2))
-				for range rounds(5, 200) {
+				for range rounds(5, 500) {
 					t.Run("", func(t *testing.T) {
-						c := startScript(t, shell, "echo go\nsleep 0.01\n"+script, box{})
+						c := startScript(t, shell, "echo go\nsleep 0.01\n"+script, settings("GRACE_PERIOD="+patient)) // a trap may run before p is set
 						c.await("go\n")
 						time.Sleep(time.Duration(random.IntN(40_000)) * time.Microsecond)
 						c.signal(syscall.SIGTERM)

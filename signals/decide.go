@@ -64,9 +64,10 @@ type record struct {
 	passedOver            bool // its shell has started something since
 	server                bool // its branch has held a listening socket
 
-	asleep   bool
-	switches uint64
-	quiet    bool // it slept through the time since the round before
+	wasChanging bool
+	asleep      bool
+	switches    uint64
+	quiet       bool // it slept through the time since the round before
 
 	frozen      bool
 	frozenAt    time.Duration
@@ -105,6 +106,7 @@ type round struct {
 	turns      []turn
 	withheld   map[proc.Node]bool // pipes whose readers must not see EOF
 	holding    bool               // a trap is running, so workloads stand still
+	torn       bool               // a process changed as it was read, so its pipes may be missing
 	moving     bool               // something other than a reader waiting for its writer
 	untold     int                // workloads that have had no signal
 	actions    []Action
@@ -137,6 +139,8 @@ func (s *Stop) Decide(snapshot Snapshot, now time.Duration) []Action {
 }
 
 func (r *round) visit(p *Process) {
+	r.torn = r.torn || p.Kind == Changing && !p.wasChanging
+	p.wasChanging = p.Kind == Changing
 	switch {
 	case r.awaitsInput(p):
 	case r.leftToTrap(p):

@@ -61,7 +61,7 @@ func (r *round) end(script *Process) {
 // freeze stops the chosen processes from the top down, so that no parent sees
 // its child stop, and reports whether the snapshot shows them all at rest.
 func (r *round) freeze() (atRest bool) {
-	atRest = true
+	atRest = !r.torn
 	for p := range r.All() {
 		if !r.toFreeze[p] {
 			continue

@@ -218,6 +218,18 @@ func TestLogFilterGetsEOFAndAnUploaderDoesNot(t *testing.T) {
 	w.expectCode(diedOfTERM, 143)
 }
 
+func TestWriterWaitsForAReaderCaughtInExec(t *testing.T) {
+	w := newWorld(t, "sh -", "job sh >a", "upload sh <a")
+	w.find("sh").State = 'T'
+	files := w.find("upload").Files
+	w.find("upload").Kind, w.find("upload").Files = Changing, nil
+	if actions := w.stop.Decide(w.snapshot(), 0); slices.ContainsFunc(actions, func(a Action) bool { return a.Verb == Send }) {
+		t.Fatal("the writer was signalled with its pipe not held")
+	}
+	w.find("upload").Kind, w.find("upload").Files = Program, files
+	w.expect("hold a, TERM job")
+}
+
 func TestReadersInACircleAreStillStopped(t *testing.T) {
 	newWorld(t, "sh -", "one sh TERM <a >b", "two sh TERM <b >a").expect("hold b, TERM one, hold a, TERM two")
 }

@@ -78,11 +78,13 @@ func (s *scanner) describe(p *Process, streams [3]proc.Node, listeners func() []
 	list := s.files(p.ID, streams)
 	p.Files, p.HasSocket = list.files, len(list.sockets) > 0
 
-	// Read last: if these are there, the process was whole when its files were read.
+	// Descriptors move just before exec and close at exit, so the list is sound
+	// only if the same program is still there after it.
 	status, err := proc.ReadStatus(p.PID)
 	args := proc.Args(p.PID)
+	after, _ := proc.ReadStat(p.PID)
 	p.Status = status
-	if err != nil || len(args) == 0 && p.State != 'Z' {
+	if err != nil || len(args) == 0 && p.State != 'Z' || after.Comm != p.Comm {
 		p.Kind = Changing
 		return
 	}
