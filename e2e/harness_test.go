@@ -27,7 +27,7 @@ import (
 )
 
 // A test that is going to pass never waits this long, however busy the machine.
-const giveUp = 2 * time.Minute
+var giveUp = 2 * time.Minute
 
 // box describes a container.
 type box struct {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"flag"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -187,7 +188,13 @@ var trapShapes = []shape{
 		started: "job", finish: true, journal: "job finished", exit: -1},
 }
 
+// With -peer the failures are the result: see docs/start-scripts.md.
+var peer = flag.String("peer", "", "run TestStartScripts under this init and its flags, such as 'tini -g'")
+
 func TestStartScripts(t *testing.T) {
+	if *peer != "" {
+		giveUp = 10 * time.Second
+	}
 	t.Parallel()
 	for group, shapes := range map[string][]shape{"plain": plainShapes, "pipe": pipeShapes, "trap": trapShapes} {
 		for _, s := range shapes {
@@ -221,6 +228,8 @@ func (s shape) run(t *testing.T, shell string) {
 		needRoot(t)
 		b.wrapper = "exec " + need(t, "setpriv") + ` --bounding-set=-sys_ptrace "$@"`
 	}
+	init := strings.Fields(cmp.Or(*peer, "graceinit"))
+	b.init, b.flags = need(t, init[0]), init[1:]
 	c := startScript(t, shell, s.script, b)
 	started := strings.Fields(cmp.Or(s.started, "app"))
 	for _, name := range started {
@@ -229,14 +238,19 @@ func (s shape) run(t *testing.T, shell string) {
 	if !s.busy {
 		c.settle()
 	}
-	c.signal(cmp.Or(s.signal, syscall.SIGTERM))
+	check(t, c.process(init[0]).Signal(cmp.Or(s.signal, syscall.SIGTERM)))
 	if s.finish {
-		c.await("this job may finish")
+		if *peer == "" {
+			c.await("this job may finish")
+		} else {
+			time.Sleep(200 * time.Millisecond) // a peer says nothing
+		}
 		c.write("finish", "")
 	}
 
 	// A server that is caught while it starts may or may not have its handler yet.
-	if code := c.wait(); code != s.exit && (s.exit != -1 || code != 0 && code != 143) {
+	// A peer is held only to reporting no false success.
+	if code := c.wait(); code != s.exit && (s.exit != -1 || code != 0 && code != 143) && (*peer == "" || code == 0 && s.exit == 143) {
 		t.Errorf("exit code %d, want %d", code, s.exit)
 	}
 	if strands := strings.Split(s.journal, " & "); len(strands) == 1 {
@@ -252,7 +266,7 @@ func (s shape) run(t *testing.T, shell string) {
 			c.expectSaid(name + ": last line")
 		}
 	}
-	if c.report()["killed"] != false {
+	if *peer == "" && c.report()["killed"] != false {
 		t.Error("SIGKILL was needed")
 	}
 }

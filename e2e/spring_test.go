@@ -3,6 +3,7 @@ package e2e
 import (
 	"bufio"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -105,12 +106,29 @@ func (a springApp) subscribe() (stream io.ReadCloser) {
 	return response.Body
 }
 
+// openSocket returns a WebSocket that has been greeted.
+func (a springApp) openSocket() *bufio.Reader {
+	conn := must(net.Dial("tcp", strings.TrimPrefix(a.url, "http://")))
+	a.Cleanup(func() { _ = conn.Close() })
+	must(io.WriteString(conn, "GET /socket HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"+
+		"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"))
+	frames := bufio.NewReader(conn)
+	for read := ""; !strings.HasSuffix(read, "hello"); {
+		read += must(frames.ReadString('o'))
+	}
+	return frames
+}
+
 func TestSpringBootHooksEndStreamsAndConsumers(t *testing.T) {
 	onSpring(t, func(t *testing.T, start func(box, ...string) springApp) {
 		app := start(settings("DRAIN=off", "ON_DRAIN=POST $APP/internal/prestop", "ON_STOP=POST $APP/internal/close-streams"),
 			"--example.consumer=true", "--spring.lifecycle.timeout-per-shutdown-phase=10m")
-		stream := app.subscribe()
+		stream, socket := app.subscribe(), app.openSocket()
 		app.stop(143)
+		const closedForRestart = "\x88\x02\x03\xf4" // a close frame with code 1012
+		if frame, _ := socket.Peek(4); string(frame) != closedForRestart {
+			t.Errorf("the WebSocket ended with %q", frame)
+		}
 		if _, err := io.ReadAll(stream); err != nil {
 			t.Errorf("the stream was cut: %v", err)
 		}

@@ -2,6 +2,7 @@ package signals
 
 import (
 	"iter"
+	"runtime"
 	"slices"
 	"syscall"
 
@@ -45,7 +46,10 @@ func (s Snapshot) Workloads() iter.Seq[*Process] { return heads(s.Roots) }
 func walk(from []*Process, descend func(*Process) bool) iter.Seq[*Process] {
 	var visit func([]*Process, func(*Process) bool) bool
 	visit = func(siblings []*Process, yield func(*Process) bool) bool {
-		for _, p := range siblings {
+		for i, p := range siblings {
+			if i%256 == 255 {
+				runtime.Gosched() // a pass over thousands must not hold up a deadline
+			}
 			if !yield(p) || descend(p) && !visit(p.Children, yield) {
 				return false
 			}

@@ -95,6 +95,9 @@ func (t *Tree) Reaped(pid int, status syscall.WaitStatus) {
 // Kill sends SIGKILL to every descendant, hooks' included. Outside PID 1 one
 // that forks meanwhile can escape, so the caller repeats it until none is left.
 func (t *Tree) Kill(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
 	if os.Getpid() == 1 {
 		_ = unix.Kill(-1, unix.SIGKILL) // all of this PID namespace, at one stroke
 		return

@@ -92,7 +92,7 @@ func (s *Supervisor) sayDrainIsBlind(cause error, limits traffic.Limits) {
 
 func (s *Supervisor) sayDrained(state State, result traffic.Result) {
 	level, text := zerolog.InfoLevel, "drained for "+budget.Seconds(result.Took)+": "+result.Reason.Explained()
-	lastRequest := state.Since - state.StopAt + result.Last
+	lastRequest := state.Since - state.StopAt + result.Arrived
 	if result.BusyTicks > 0 {
 		text += "; the last request came " + budget.Seconds(lastRequest) + " after the signal"
 	}

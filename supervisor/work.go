@@ -53,11 +53,17 @@ func (s *Supervisor) perform(ctx context.Context, action Action, state State) {
 		background(func(*Event) { s.diagnose(state) })
 		runHooks(hooks.OnKill)
 	case Kill:
-		background(func(*Event) { s.killAll(ctx, s.sayKilled) })
+		background(func(*Event) {
+			s.tree.Load().Kill(ctx)
+			s.sayKilled()
+			if os.Getpid() != 1 { // where one stroke does it, a late second could hit an exit hook
+				s.killAll(ctx)
+			}
+		})
 	case RunExitHooks:
 		runHooks(hooks.OnExit)
 	case Sweep:
-		background(func(*Event) { s.killAll(ctx, func() {}) })
+		background(func(*Event) { s.killAll(ctx) })
 	}
 }
 
@@ -160,18 +166,14 @@ func (s *Supervisor) stopWorkload(state State) {
 	s.loop.events <- Event{Kind: AllGone, Code: outcome.ExitCode, AppsOwn: outcome.AppsOwn}
 }
 
-func (s *Supervisor) killAll(ctx context.Context, afterFirst func()) {
+// killAll kills until no descendant is left.
+func (s *Supervisor) killAll(ctx context.Context) {
 	tree := s.tree.Load()
 	if tree == nil { // only start hooks have run
 		tree = s.newTree()
 	}
-	for first := true; ctx.Err() == nil && !s.reaper.Empty(); first = false {
-		if first || os.Getpid() != 1 {
-			tree.Kill(ctx)
-		}
-		if first {
-			afterFirst()
-		}
+	for ctx.Err() == nil && !s.reaper.Empty() {
+		tree.Kill(ctx)
 		select {
 		case <-ctx.Done():
 		case <-time.After(killAgainAfter):

@@ -74,7 +74,9 @@ func (w *watcher) watch(ctx context.Context, limits Limits) (err error) {
 		}
 		if now := w.now(); ticks {
 			seen := w.observer.finish(now, dumps)
-			seen.New, w.missed = seen.New || w.missed, false
+			if w.missed {
+				seen.New, seen.Late, w.missed = true, 0, false
+			}
 			w.History = w.Add(seen)
 			// Only a fresh dump can show that nothing has come.
 			if reason := limits.Ends(w.History, seen); reason != "" && (dumps || now >= limits.Most) {

@@ -24,13 +24,13 @@ const (
 // observer turns sockets into observations. It makes no system call.
 type observer struct {
 	Scope
-	seeded   bool // the first tick is only history: it holds the hooks' own calls
-	dumps    uint32
-	known    map[uint64]connection // by cookie
-	peers    map[netip.Addr]*[2]time.Duration
-	arrivals []arrival
-	lastNew  time.Duration
-	current  Observation
+	seeded          bool // the first tick is only history: it holds the hooks' own calls
+	dumps           uint32
+	known           map[uint64]connection // by cookie
+	peers           map[netip.Addr]*[2]time.Duration
+	arrivals        []arrival
+	newest, lastNew time.Duration // arrivals
+	current         Observation
 }
 
 type connection struct {
@@ -113,7 +113,7 @@ func inFlight(socket sockdiag.Socket) bool {
 func (o *observer) finish(now time.Duration, dumped bool) Observation {
 	o.judgeArrivals()
 	seen := o.current
-	seen.At = now
+	seen.At, seen.Late = now, max(now-o.newest-tick, 0)
 	o.current.New, o.current.Data, o.seeded = false, false, true
 	if dumped {
 		for cookie, connection := range o.known {
@@ -135,7 +135,7 @@ func (o *observer) judgeArrivals() {
 	for _, arrival := range o.arrivals {
 		// Tomcat lets go of a hook's socket a second later, and its age is only so exact.
 		if !o.isProbe(arrival) && o.seeded && arrival.at > probeJitter {
-			if arrival.new {
+			if o.newest = max(o.newest, arrival.at); arrival.new {
 				o.current.New, o.lastNew = true, max(o.lastNew, arrival.at)
 			} else {
 				o.current.Data = true

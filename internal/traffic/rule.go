@@ -40,6 +40,9 @@ type Observation struct {
 	Data      bool // a request arrived on an old connection
 	Pending   bool // a connection is not yet accepted, or a request not yet answered
 	Listening bool
+	// How much older than a tick the newest arrival was. Tomcat lets go of a
+	// short connection, and so reveals it, up to a second after it came.
+	Late time.Duration
 }
 
 // Reason is why a drain ended.
@@ -83,11 +86,12 @@ const (
 
 // History is what a drain has seen so far.
 type History struct {
-	Listened   bool
-	BusyTicks  int
-	Last       time.Duration // of any traffic
-	LastNew    time.Duration // 0 if no connection came
-	LongestGap time.Duration
+	Listened  bool
+	BusyTicks int
+	// When traffic, and a new connection, last came to light; 0 if none did.
+	Last, LastNew time.Duration
+	Arrived       time.Duration // when that traffic came
+	LongestGap    time.Duration
 }
 
 // Add returns the history with one more observation.
@@ -95,11 +99,12 @@ func (h History) Add(o Observation) History {
 	if h.Listened = h.Listened || o.Listening; !o.New && !o.Data {
 		return h
 	}
+	arrived := max(o.At-o.Late, h.Arrived)
 	if h.BusyTicks > 0 {
-		h.LongestGap = max(h.LongestGap, o.At-h.Last)
+		h.LongestGap = max(h.LongestGap, arrived-h.Arrived)
 	}
 	h.BusyTicks++
-	h.Last = o.At
+	h.Last, h.Arrived = o.At, arrived
 	if o.New {
 		h.LastNew = o.At
 	}
@@ -147,7 +152,7 @@ func (l Limits) SeeksLull(h History, now time.Duration) bool {
 func (l Limits) quietAt(h History, last time.Duration) time.Duration {
 	at := max(l.Least, last+quietFor)
 	if l.Mode == Fast && h.BusyTicks >= fastBusyTicks {
-		at = min(at, last+max(fastQuietFor, fastGapFactor*h.LongestGap))
+		at = min(at, min(last, h.Arrived)+max(fastQuietFor, fastGapFactor*h.LongestGap))
 		if l.LeastStated {
 			at = max(at, l.Least)
 		}

@@ -64,6 +64,20 @@ func TestWhenTheDrainEnds(t *testing.T) {
 	}
 }
 
+func TestConnectionThatComesToLightLateIsNoGap(t *testing.T) {
+	for mode, want := range map[Mode]time.Duration{Fast: 1800 * ms, Traffic: 4300 * ms} {
+		at, _ := simulate(Limits{Mode: mode, MostForOld: 15 * second, Most: 15 * second}, func(at time.Duration) Observation {
+			if at == 1300*ms {
+				return Observation{New: true, Late: second, Listening: true}
+			}
+			return Observation{New: at <= 300*ms, Listening: true}
+		})
+		if at != want {
+			t.Errorf("%s ends at %s, want %s", mode, at, want)
+		}
+	}
+}
+
 func TestAnyTrafficKeepsTheLimits(t *testing.T) {
 	for seed := range uint64(5000) {
 		random := rand.New(rand.NewPCG(seed, 2))

@@ -1,6 +1,7 @@
 package example;
 
 import jakarta.servlet.http.HttpServletRequest;
+import java.io.IOException;
 import java.net.InetAddress;
 import java.net.UnknownHostException;
 import org.slf4j.Logger;
@@ -22,19 +23,22 @@ class HookController {
     private static final Logger log = LoggerFactory.getLogger(HookController.class);
     private final ApplicationEventPublisher events;
     private final Streams streams;
+    private final Sockets sockets;
 
-    HookController(ApplicationEventPublisher events, Streams streams) {
+    HookController(ApplicationEventPublisher events, Streams streams, Sockets sockets) {
         this.events = events;
         this.streams = streams;
+        this.sockets = sockets;
     }
 
     /**
      * On Kubernetes, Spring Boot trusts X-Forwarded-For, so a caller could claim to be
-     * loopback. The address that was connected to cannot be claimed.
+     * loopback. The address that was connected to cannot be claimed, so both are checked.
      */
     @ModelAttribute
     void loopbackOnly(HttpServletRequest request) throws UnknownHostException {
-        if (!InetAddress.getByName(request.getLocalAddr()).isLoopbackAddress()) {
+        if (!InetAddress.getByName(request.getLocalAddr()).isLoopbackAddress()
+                || !InetAddress.getByName(request.getRemoteAddr()).isLoopbackAddress()) {
             throw new ResponseStatusException(HttpStatus.FORBIDDEN);
         }
     }
@@ -47,8 +51,9 @@ class HookController {
     }
 
     @PostMapping("/close-streams")
-    void closeStreams() {
+    void closeStreams() throws IOException {
         streams.closeAll();
+        sockets.closeAll();
         log.info("stop hook: streams closed");
     }
 }
