@@ -42,7 +42,7 @@ func onSpring(t *testing.T, test func(t *testing.T, start func(b box, args ...st
 				for i, setting := range b.settings {
 					b.settings[i] = strings.ReplaceAll(setting, "$APP", url)
 				}
-				b.env = append([]string{"APP_JAR=" + example + "target/" + jar, "SERVER_PORT=" + port, "JAVA_OPTS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx128m"}, b.env...)
+				b.env = append([]string{"APP_JAR=" + example + "target/" + jar, "SERVER_PORT=" + port, "JAVA_OPTS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-BytecodeVerificationRemote -Xmx128m"}, b.env...)
 				c := b.start(t, append([]string{example + "start.sh"}, args...)...)
 				c.awaitStatus(url+"/actuator/health/readiness", 200)
 				return springApp{c, url}
@@ -121,7 +121,7 @@ func (a springApp) openSocket() *bufio.Reader {
 
 func TestSpringBootHooksEndStreamsAndConsumers(t *testing.T) {
 	onSpring(t, func(t *testing.T, start func(box, ...string) springApp) {
-		app := start(settings("DRAIN=off", "ON_DRAIN=POST $APP/internal/prestop", "ON_STOP=POST $APP/internal/close-streams"),
+		app := start(settings("DRAIN_MIN=0", "ON_DRAIN=POST $APP/internal/prestop", "ON_STOP=POST $APP/internal/close-streams"),
 			"--example.consumer=true", "--spring.lifecycle.timeout-per-shutdown-phase=10m")
 		stream, socket := app.subscribe(), app.openSocket()
 		app.stop(143)
@@ -137,6 +137,9 @@ func TestSpringBootHooksEndStreamsAndConsumers(t *testing.T) {
 			t.Error("a message was taken and not acknowledged")
 		}
 		app.expectSaid("fetching no more messages")
+		if last, seen := app.report()["last_request_ms"]; seen {
+			t.Errorf("the hook or an open stream counted as a request at %v ms", last)
+		}
 	})
 }
 
@@ -150,16 +153,6 @@ func TestSpringBootHeldUpByAStreamIsDiagnosed(t *testing.T) {
 		app.subscribe()
 		app.stop(137)
 		app.expectSaid("the budget does not fit", "Full thread dump", "java (pid", "SSE, WebSocket or long polling")
-	})
-}
-
-func TestSpringBootsOwnHookIsNotTraffic(t *testing.T) {
-	onSpring(t, func(t *testing.T, start func(box, ...string) springApp) {
-		app := start(settings("DRAIN_MIN=0", "ON_DRAIN=POST $APP/internal/prestop"))
-		app.stop(143)
-		if last, seen := app.report()["last_request_ms"]; seen {
-			t.Errorf("a request is reported at %v ms", last)
-		}
 	})
 }
 

@@ -52,17 +52,6 @@ func (r *round) watchTrap(shell *Process, front []*Process, role role) {
 	}
 
 	switch {
-	case t.stage == holding && shell.controlsJobs():
-		r.toFreeze[shell] = true
-		onceFrozen(func() {
-			if t.sentRound == 0 {
-				r.sendToTrap(shell, front, role)
-			}
-			r.loseSight()
-			look()
-			enter(unwatched)
-		})
-		return
 	case t.stage == running && t.spent+r.now-t.since > holdBudget:
 		look()
 		enter(unwatched)
@@ -81,8 +70,12 @@ func (r *round) watchTrap(shell *Process, front []*Process, role role) {
 			if t.sentRound == 0 {
 				r.sendToTrap(shell, front, role)
 			}
-			enter(running)
 			delete(r.toFreeze, shell)
+			if enter(running); shell.controlsJobs() {
+				r.loseSight()
+				look()
+				enter(unwatched)
+			}
 		})
 	case parking:
 		onceFrozen(func() {
