@@ -99,7 +99,7 @@ func TestSpringBootWithNoGracefulShutdownLosesNothing(t *testing.T) {
 }
 
 func (a springApp) subscribe() (stream io.ReadCloser) {
-	response, err := new(http.Transport).RoundTrip(must(http.NewRequestWithContext(a.Context(), "GET", a.url+"/events", nil)))
+	response, err := new(http.Transport).RoundTrip(must(http.NewRequestWithContext(a.Context(), http.MethodGet, a.url+"/events", nil)))
 	check(a.T, err)
 	a.Cleanup(func() { _ = response.Body.Close() })
 	must(bufio.NewReader(response.Body).ReadString('\n'))
