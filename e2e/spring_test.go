@@ -42,7 +42,7 @@ func onSpring(t *testing.T, test func(t *testing.T, start func(b box, args ...st
 				for i, setting := range b.settings {
 					b.settings[i] = strings.ReplaceAll(setting, "$APP", url)
 				}
-				b.env = append([]string{"APP_JAR=" + example + "target/" + jar, "SERVER_PORT=" + port, "JAVA_OPTS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-BytecodeVerificationRemote -Xmx128m"}, b.env...)
+				b.env = append([]string{"APP_JAR=" + example + "target/" + jar, "SERVER_PORT=" + port, "JAVA_OPTS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -Xmx128m"}, b.env...)
 				c := b.start(t, append([]string{example + "start.sh"}, args...)...)
 				c.awaitStatus(url+"/actuator/health/readiness", 200)
 				return springApp{c, url}
