@@ -200,5 +200,10 @@ func (r *round) leftToTrap(p *Process) bool {
 	}
 	replacedShell := p.Kind == Program && p.trap != nil && p.trap.sentRound > 0
 	leftRunning := p.Above == nil && r.firstTrap > 0 && p.firstRound > r.firstTrap
-	return (replacedShell || leftRunning) && r.now < r.Patience && r.isJob(p)
+	if !replacedShell && !leftRunning {
+		return false
+	}
+	// Between fork and exec it is still a shell with nothing below it.
+	onlyIdles := some(heads([]*Process{p}), (*Process).placeholder) && !r.isJob(p)
+	return r.now < r.Patience && !p.server && !onlyIdles
 }

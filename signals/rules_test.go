@@ -253,6 +253,16 @@ func TestSignalFromATrapThatIsExitingIsSeen(t *testing.T) {
 	w.expect("")
 }
 
+func TestWhatATrapLeavesRunningIsLeftAloneEvenBeforeItsExec(t *testing.T) {
+	w := newWorld(t, "sh - TERM")
+	w.expect("TERM sh", func() {
+		w.spawn("sh#flush -")
+		w.exit("sh", 0)
+	})
+	w.now += patience
+	w.expect("TERM sh#flush")
+}
+
 func TestIdleTrapIsGivenUpAfterPatience(t *testing.T) {
 	w := newWorld(t, "sh - TERM", "app sh & TERM listens")
 	w.expect("TERM sh")
