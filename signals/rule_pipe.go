@@ -25,7 +25,8 @@ type pipe struct {
 	dryAt      time.Duration
 	drained    bool
 	finishing  bool // a shell loop has been promised EOF
-	needlessAt int  // the first round in a row in which nothing needed it held
+	needless   bool // nothing has needed it held
+	needlessAt time.Duration
 }
 
 const (
@@ -205,20 +206,22 @@ func (r *round) holdOutputs(writer, head *Process, cut pipe) {
 	}
 }
 
-// releasePipes gives EOF. It takes two rounds that agree, as one scan can catch
-// a writer between closing its files and handing over its children.
+// releasePipes gives EOF. It takes two rounds that agree, as one scan can miss
+// a reader whose parent is exiting.
 func (r *round) releasePipes() {
 	for node := range r.Unread {
 		pipe := r.pipes[node]
-		exiting := slices.ContainsFunc(r.readers[node], func(reader *Process) bool {
-			return reader.Above != nil && reader.Above.Kind == Changing
+		// In `job > >(upload)` the job closes its output before it hands over its
+		// child. Only one that waits for that child takes longer than patience.
+		belowWriter := slices.ContainsFunc(r.readers[node], func(reader *Process) bool {
+			return reader.Above != nil && !reader.Above.wraps() && !r.mayHaveEOF(reader, pipe)
 		})
 		switch {
-		case r.withheld[node] || len(r.writers[node]) > 0 || exiting:
-			pipe.needlessAt = 0
-		case pipe.needlessAt == 0:
-			pipe.needlessAt = r.rounds
-		default:
+		case r.withheld[node] || len(r.writers[node]) > 0:
+			pipe.needless = false
+		case !pipe.needless:
+			pipe.needless, pipe.needlessAt = true, r.now
+		case !belowWriter || r.now-pipe.needlessAt > r.Patience:
 			r.actions = append(r.actions, Action{Verb: ReleasePipe, File: proc.File{Node: node}})
 		}
 	}

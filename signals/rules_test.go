@@ -218,6 +218,15 @@ func TestLogFilterGetsEOFAndAnUploaderDoesNot(t *testing.T) {
 	w.expectCode(diedOfTERM, 143)
 }
 
+func TestWriterThatClosesItsOutputFirstGivesItsChildNoEOF(t *testing.T) {
+	w := newWorld(t, "sh -", "job sh TERM >a", "upload job <a")
+	w.expect("hold a, TERM job")
+	w.find("job").Files = nil
+	w.expect("")
+	w.exit("job", 0)
+	w.expect("TERM sh, TERM upload")
+}
+
 func TestWriterWaitsForAReaderCaughtInExec(t *testing.T) {
 	w := newWorld(t, "sh -", "job sh >a", "upload sh <a")
 	w.find("sh").State = 'T'
