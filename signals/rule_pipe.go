@@ -118,15 +118,17 @@ func (r *round) awaitsOwnChild(shell *Process, inputs []proc.File) (waits bool) 
 	if shell.Kind != Shell || r.traps(shell) {
 		return false
 	}
-	backlog := 0
+	backlog, cut := 0, false
+	for _, input := range inputs {
+		backlog = max(backlog, r.Unread[input.Node])
+		cut = cut || r.pipes[input.Node] != nil && r.pipes[input.Node].fromChild
+	}
 	for _, child := range shell.Children {
-		if some(child.branch(), func(writer *Process) bool { return readsFrom(shell, writer) }) {
+		// A writer closes the pipe before it exits, and a running shell would take its status.
+		if cut && child.signalled || some(child.branch(), func(writer *Process) bool { return readsFrom(shell, writer) }) {
 			waits = true
 			r.visit(child)
 		}
-	}
-	for _, input := range inputs {
-		backlog = max(backlog, r.Unread[input.Node])
 	}
 	r.toFreeze[shell] = waits && backlog < pipeBacklog
 	return waits

@@ -227,6 +227,17 @@ func TestWriterThatClosesItsOutputFirstGivesItsChildNoEOF(t *testing.T) {
 	w.expect("TERM sh, TERM upload")
 }
 
+func TestShellThatReadsItsChildStaysFrozenUntilTheChildHasGone(t *testing.T) {
+	w := newWorld(t, "bash - <a", "app bash TERM >a")
+	w.expect("hold a, TERM app")
+	w.find("app").Files = nil
+	w.expect("")
+	w.expectFrozen("bash")
+	w.exit("app", 7)
+	w.expect("TERM bash, EOF a")
+	w.expectCode(diedOfTERM, 7)
+}
+
 func TestWriterWaitsForAReaderCaughtInExec(t *testing.T) {
 	w := newWorld(t, "sh -", "job sh >a", "upload sh <a")
 	w.find("sh").State = 'T'
