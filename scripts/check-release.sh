@@ -37,6 +37,6 @@ for target in amd64:env arm64:qemu-aarch64 arm:qemu-arm ppc64le:qemu-ppc64le s39
 	check "$commit" "${target#*:}" ./graceinit-slim
 done
 
-(cd one && GOBIN=$work/bin go install ./cmd/graceinit)
+(cd one && GOBIN=$work/bin go install -buildvcs=true ./cmd/graceinit)
 check "$(go version -m bin/graceinit | awk '$1 == "mod" { print $3 }')" bin/graceinit
 for system in darwin windows; do (cd one && GOOS=$system go build -o /dev/null ./cmd/graceinit); done
