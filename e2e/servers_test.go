@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -73,6 +75,38 @@ process.once("SIGTERM", () => server.close())`, "TERM", syscall.SIGTERM},
 				c.expectJournal("")
 			})
 		}
+	}
+}
+
+// HAProxy discards a USR1 that arrives while it loads its settings. A named pipe
+// in their place holds it in that state.
+func TestStopDuringAReloadIsNotLost(t *testing.T) {
+	t.Parallel()
+	for _, target := range []string{"auto", "child"} {
+		t.Run(target, func(t *testing.T) {
+			t.Parallel()
+			need(t, "haproxy")
+			at := address()
+			config := "global\n maxconn 20\nfrontend app\n bind " + at + "\n mode http\n timeout client 2m\n http-request return status 200\n"
+			c := box{settings: []string{"TARGET=" + target}, files: map[string]string{"file": config, "next": config}}.
+				start(t, "haproxy", "-W", "-db", "-f", "file")
+			c.awaitStatus("http://"+at, 200)
+			c.settle()
+			check(t, errors.Join(os.Remove(c.dir+"/file"), syscall.Mkfifo(c.dir+"/file", 0o666)))
+			c.signal(syscall.SIGUSR2)
+			var pipe *os.File
+			c.until("the reload", func() bool {
+				pipe, _ = os.OpenFile(c.dir+"/file", os.O_WRONLY|syscall.O_NONBLOCK, 0)
+				return pipe != nil
+			})
+			c.signal(syscall.SIGTERM)
+			c.await("stopping")
+			time.Sleep(300 * time.Millisecond) // time for an early signal to be lost
+			must(pipe.WriteString(config))
+			check(t, errors.Join(os.Rename(c.dir+"/next", c.dir+"/file"), pipe.Close()))
+			c.expectExit(0)
+			c.expectSaid("sent USR1 to haproxy")
+		})
 	}
 }
 

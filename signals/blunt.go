@@ -3,6 +3,8 @@ package signals
 import (
 	"errors"
 	"os"
+	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,13 +15,7 @@ import (
 func (s *stopper) signalTarget() {
 	s.blunt, s.told = true, true
 	sig := s.stop.Signal
-	snapshot, err := s.scan()
-	var child *Process
-	for _, root := range snapshot.Roots {
-		if root.PID == s.PID {
-			child = root
-		}
-	}
+	snapshot, child, err := s.awaitChild()
 	if child != nil && !s.stop.Stated && child.gracefulSignal() != 0 {
 		sig = child.gracefulSignal()
 	}
@@ -38,6 +34,20 @@ func (s *stopper) signalTarget() {
 	for p := range snapshot.All() {
 		if p.Stopped() {
 			s.send(p, unix.SIGCONT, Mechanical, "")
+		}
+	}
+}
+
+// awaitChild scans until the child can take its signal, or has gone.
+func (s *stopper) awaitChild() (Snapshot, *Process, error) {
+	for ; ; time.Sleep(longestPause) {
+		snapshot, err := s.scan()
+		i := slices.IndexFunc(snapshot.Roots, func(root *Process) bool { return root.PID == s.PID })
+		if i < 0 {
+			return snapshot, nil, err
+		}
+		if child := snapshot.Roots[i]; !s.stop.wouldMiss(child, time.Since(s.start)) {
+			return snapshot, child, err
 		}
 	}
 }

@@ -52,8 +52,10 @@ func (r *round) visitWorkload(p *Process) {
 		r.queue(p, p.rank, nil)
 	default:
 		r.queue(p, p.rank, func() {
-			r.stoppedFirst = true
-			r.signal(p, r.describe(p))
+			if !r.wouldMiss(p, r.waited(p)) {
+				r.stoppedFirst = true
+				r.signal(p, r.describe(p))
+			}
 		})
 	}
 }

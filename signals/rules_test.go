@@ -203,6 +203,29 @@ func TestSignalChoice(t *testing.T) {
 	w.expect("USR2 nginx, TERM app")
 }
 
+func TestKnownServerIsSignalledAtRest(t *testing.T) {
+	reloading := func(p *Process) { p.Blocked = proc.SetOf(syscall.SIGUSR1) }
+	busy := func(p *Process) { p.State = 'R' }
+	for limit, disturb := range map[time.Duration]func(*Process){patience: reloading, restWait: busy} {
+		for _, settles := range []bool{true, false} {
+			w := newWorld(t, "sh -", "side sh & TERM", "haproxy sh TERM USR1 listens")
+			server := w.find("haproxy")
+			disturb(server)
+			w.expect("")
+			if settles {
+				server.Blocked, server.State = 0, 'S'
+			} else {
+				w.now = limit - 30*time.Millisecond
+				w.expect("")
+			}
+			w.expect("USR1 haproxy")
+		}
+	}
+	w := newWorld(t, "app - TERM")
+	w.find("app").Blocked, w.find("app").State = proc.SetOf(syscall.SIGTERM), 'R'
+	w.expect("TERM app")
+}
+
 func TestLogFilterGetsEOFAndAnUploaderDoesNot(t *testing.T) {
 	w := newWorld(t, "sh -", "job sh TERM >a", "sed sh <a >b", "upload sh <b")
 	w.expect("hold a, TERM job")
