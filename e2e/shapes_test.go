@@ -91,6 +91,8 @@ var pipeShapes = []shape{
 	{name: "tee exits 0", script: "app -exit 0 2>&1 | tee log", journal: appStops, exit: 0},
 	{name: "buffering filters", script: "app | sed s/zzz// | grep . | tee log", journal: appStops, exit: 7},
 	{name: "awk", script: "app | awk '{print}'", journal: appStops, exit: 7},
+	{name: "filter that closes its input before it flushes", script: `app -exit 0 | perl -e '@all = <STDIN>; close STDIN; select undef, undef, undef, 0.3; print @all'`,
+		needs: []string{"perl"}, journal: appStops, exit: 0},
 	{name: "worker into sed", script: "app -worker -exit 143 | sed s/zzz//", journal: appStops, exit: 143},
 	{name: "shell loop", script: `app 2>&1 | while read -r l; do echo "$(date +%T) $l"; done`, journal: appStops, exit: 7},
 	{name: "worker into a slow loop", script: `app -worker | { while read -r l; do sleep 0.1; echo "$l"; done; note commit; }`, journal: appStops, exit: 7},

@@ -63,6 +63,7 @@ type record struct {
 	rank                  rank
 	passedOver            bool // its shell has started something since
 	server                bool // its branch has held a listening socket
+	lastInputs            []proc.File
 
 	wasChanging bool
 	asleep      bool

@@ -1,6 +1,7 @@
 package signals
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -40,6 +41,7 @@ func (r *round) indexFiles() {
 	r.readers, r.writers = map[proc.Node][]*Process{}, map[proc.Node][]*Process{}
 	r.growing = map[proc.Node]bool{}
 	for p := range r.All() {
+		r.keepInputs(p)
 		for _, file := range p.Files {
 			if file.Kind == proc.Regular && file.Writes {
 				r.growing[file.Node] = true
@@ -51,6 +53,16 @@ func (r *round) indexFiles() {
 		for _, file := range p.outputPipes() {
 			r.writers[file.Node] = append(r.writers[file.Node], p)
 		}
+	}
+}
+
+// keepInputs keeps a log filter a reader to its end. At EOF, tee and cat close
+// their input before they exit, and others before they flush.
+func (r *round) keepInputs(p *Process) {
+	if inputs := p.inputPipes(); len(inputs) > 0 || p.Kind != Program {
+		p.lastInputs = inputs
+	} else if slices.ContainsFunc(p.lastInputs, func(input proc.File) bool { return r.mayHaveEOF(p, cmp.Or(r.pipes[input.Node], &pipe{})) }) {
+		p.Files = slices.Concat(p.lastInputs, p.Files)
 	}
 }
 

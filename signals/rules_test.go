@@ -241,6 +241,20 @@ func TestLogFilterGetsEOFAndAnUploaderDoesNot(t *testing.T) {
 	w.expectCode(diedOfTERM, 143)
 }
 
+func TestFilterThatHasClosedItsInputIsLeftToFinish(t *testing.T) {
+	for _, filter := range []string{"tee", "perl"} {
+		w := newWorld(t, "sh -", "app sh TERM listens >a", filter+" sh <a")
+		w.expect("hold a, TERM app")
+		w.exit("app", 0)
+		w.expect("EOF a")
+		w.find(filter).Files = nil
+		w.expect("")
+		w.exit(filter, 0)
+		w.expect("TERM sh")
+		w.expectCode(diedOfTERM, 0)
+	}
+}
+
 func TestWriterThatClosesItsOutputFirstGivesItsChildNoEOF(t *testing.T) {
 	w := newWorld(t, "sh -", "job sh TERM >a", "upload job <a")
 	w.expect("hold a, TERM job")
