@@ -176,7 +176,11 @@ func killLateness() {
 	for range 30 {
 		late = append(late, lateness(`trap "" TERM; echo; exec sleep 100`, time.Second))
 	}
-	printOwn("SIGKILL after its moment, all cores busy, ms", fmt.Sprintf("%.1f (worst %.1f)", median(late), slices.Max(late)))
+	printOwn("SIGKILL after its moment, all cores busy, ms", medianAndWorst(late))
+}
+
+func medianAndWorst(samples []float64) string {
+	return fmt.Sprintf("%.1f (worst %.1f)", median(samples), slices.Max(samples))
 }
 
 // lateness stops a script that will not go, and returns how long after the

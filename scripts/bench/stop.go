@@ -39,13 +39,16 @@ func stopCost([]string) {
 	}
 
 	fmt.Println()
-	printHeader("Processes", "One scan, ms", "Per process, µs", "SIGKILL after its moment, ms")
+	printHeader("Processes", "One scan, ms", "Per process, µs", "From the kill's moment to the app's death, ms")
 	for _, count := range []int{1000, 10000} {
 		spawn := `for i in $(seq ` + strconv.Itoa(count) + `); do sleep 1000 >/dev/null & done; `
 		scan := scanTime(spawn)
-		// The crowd runs at idle priority, so that the process that reports need not queue to die.
-		late := lateness(`trap "" TERM; chrt --idle 0 sh -c '`+spawn+`echo'; exec sleep 1000`, 3*time.Second)
-		printRow(strconv.Itoa(count), fmt.Sprintf("%.0f", scan), fmt.Sprintf("%.0f", scan*1e3/float64(count)), fmt.Sprintf("%.1f", late))
+		// The crowd runs at idle priority, but the process that reports still dies in its midst.
+		var late []float64
+		for range 9 {
+			late = append(late, lateness(`trap "" TERM; chrt --idle 0 sh -c '`+spawn+`echo'; exec sleep 1000`, 3*time.Second))
+		}
+		printRow(strconv.Itoa(count), fmt.Sprintf("%.0f", scan), fmt.Sprintf("%.0f", scan*1e3/float64(count)), medianAndWorst(late))
 	}
 }
 
