@@ -92,7 +92,7 @@ func TestAppExhaustsALimit(t *testing.T) {
 			health := address()
 			c := box{init: bin + "/static/graceinit", wrapper: limit(t), settings: []string{
 				"GRACE_PERIOD=6", "MARGIN=2", "HEALTH_ADDR=" + health, "READY_FILE=ready", "DRAIN_MAX=0.5", "ON_DRAIN=true", "ON_STOP=http://" + health + "/livez",
-			}}.script(t, "(job -until fork; exec "+forkAll+") & app; :")
+			}}.script(t, "(job -until fork; exec "+forkAll+") & app -confined; :")
 			c.await("app started")
 			c.write("fork", "")
 			c.until("a failed fork", func() bool { return strings.Contains(c.read("forks"), "fork") })

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/graceinit/graceinit/internal/disposition"
+	"github.com/graceinit/graceinit/internal/goruntime"
 	"github.com/graceinit/graceinit/signals"
 )
 
@@ -26,6 +27,7 @@ var (
 	name     = flag.String("name", filepath.Base(os.Args[0]), "name in the journal")
 	exitCode = flag.Int("exit", 7, "exit code after a stop signal")
 	stopOn   = flag.String("on", "", "stop signals to catch; an app's default is TERM,INT")
+	confined = flag.Bool("confined", false, "make all threads at start, as Go dies if it cannot make one later")
 	deaf     = flag.Bool("deaf", false, "ignore TERM, which Go would not inherit")
 	until    = flag.String("until", "1000h", "a file whose appearance, or a duration whose end, finishes the work")
 
@@ -170,6 +172,9 @@ func app() {
 		workers = append(workers, child)
 	}
 	caught := catch(*stopOn)
+	if *confined {
+		goruntime.Confine()
+	}
 	fmt.Println(*name + ": first line")
 	record("started")
 	select {
